@@ -1,0 +1,1 @@
+"""Data set builders. All of them write the record in `refinet_jax.records`."""

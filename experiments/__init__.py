@@ -1,0 +1,1 @@
+"""Flag-driven jobs and their named configs."""

@@ -1,0 +1,18 @@
+"""The error that users can mend, and how jobs report it."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+
+
+class InputError(ValueError):
+    """Something is wrong with what the user gave. The message is one line that names the cause."""
+
+
+@contextlib.contextmanager
+def one_line_errors() -> Iterator[None]:
+    """Ends the process with status 1 and no traceback on an error that the user can mend."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        sys.exit("error: " + " ".join(str(error).split()))

@@ -1,0 +1,1 @@
+"""Pure geometry, safe under jit and vmap. Metres; x right, y down, z forward."""

@@ -1,0 +1,158 @@
+"""Named skeletons, and the mappings between them. Left and right are the person's own."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from refinet_jax.errors import InputError
+
+
+def _both(*parts: str) -> tuple[str, ...]:
+    return tuple(f"{side}_{part}" for part in parts for side in ("left", "right"))
+
+
+def _side(side: str, *parts: str) -> tuple[str, ...]:
+    return tuple(f"{side}_{part}" for part in parts)
+
+
+def _mirror_name(joint: str) -> str:
+    """`left_wrist` for `right_wrist`; a joint with no side is its own mirror image."""
+    other = {"left": "right", "right": "left"}
+    return "_".join(other.get(word, word) for word in joint.split("_"))
+
+
+# Each joint's parents in order of preference: a skeleton's bone goes to the first that it has.
+_LEFT_PARENTS = {
+    "torso": ("pelvis",),
+    "neck": ("torso", "pelvis"),
+    "head": ("neck",),
+    "nose": ("head", "neck"),
+    "left_eye": ("nose",),
+    "left_ear": ("left_eye",),
+    "left_shoulder": ("neck", "right_shoulder"),
+    "left_elbow": ("left_shoulder",),
+    "left_wrist": ("left_elbow",),
+    "left_hip": ("pelvis", "torso", "left_shoulder"),
+    "left_knee": ("left_hip",),
+    "left_ankle": ("left_knee",),
+    "left_heel": ("left_ankle",),
+    "left_big_toe": ("left_ankle",),
+    "left_small_toe": ("left_ankle",),
+}
+_PARENTS = _LEFT_PARENTS | {_mirror_name(k): tuple(map(_mirror_name, v)) for k, v in _LEFT_PARENTS.items()}
+
+# A joint that the source lacks is the mean of the first of these groups that was found whole.
+_MEANS = {
+    "neck": (_both("shoulder"),),
+    "pelvis": (_both("hip"),),
+    "torso": (_both("shoulder", "hip"),),
+    "head": (_both("ear"), _both("eye"), ("nose",), ("left_ear",), ("right_ear",)),
+}
+_LOWER_BODY = {"torso", "spine", "pelvis", "hip", "knee", "ankle", "heel", "toe", "foot"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Skeleton:
+    """An ordered list of snake-case joint names. Two skeletons with the same list are equal."""
+
+    name: str = dataclasses.field(compare=False)
+    joints: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if not self.joints or len(set(self.joints)) != len(self.joints):
+            raise InputError(f"a skeleton needs distinct joint names, got {list(self.joints)}")
+
+    def __len__(self) -> int:
+        return len(self.joints)
+
+    def indices(self, joints: Iterable[str]) -> Int[np.ndarray, "n"]:
+        """Where those of `joints` that this skeleton has stand in it."""
+        return np.array([self.joints.index(joint) for joint in joints if joint in self.joints], np.int32)
+
+    @property
+    def mirror(self) -> Int[np.ndarray, "J"] | None:
+        """The order that exchanges left and right, or None where a joint lacks its twin."""
+        order = self.indices(map(_mirror_name, self.joints))
+        return order if len(order) == len(self) else None
+
+    @property
+    def bones(self) -> Int[np.ndarray, "bones 2"]:
+        """Pairs of joints to connect, as far as the names are known."""
+        parents = (self.indices(_PARENTS.get(joint, ()))[:1] for joint in self.joints)
+        pairs = {(min(i, int(p)), max(i, int(p))) for i, found in enumerate(parents) for p in found}
+        return np.array(sorted(pairs), np.int32).reshape(-1, 2)
+
+    @property
+    def lower_body(self) -> Bool[np.ndarray, "J"]:
+        """ITOP's split, in which the torso counts as lower body."""
+        return np.array([bool(_LOWER_BODY & set(joint.split("_"))) for joint in self.joints])
+
+    @property
+    def root(self) -> Int[np.ndarray, "n"]:
+        """The joints whose mean is the root: the pelvis, else the hips, else all of them."""
+        choices = (self.indices(names) for names in (("pelvis",), _both("hip"), self.joints))
+        return next(found for found in choices if len(found))
+
+
+_ARM, _LEG = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
+COCO17 = Skeleton("coco17", ("nose", *_both("eye", "ear", *_ARM, *_LEG)))
+BODY26 = Skeleton("body26", (*COCO17.joints, "head", "neck", "pelvis", *_both("big_toe", "small_toe", "heel")))
+ITOP15 = Skeleton(
+    "itop15", ("head", "neck", *map(_mirror_name, _both(*_ARM)), "torso", *map(_mirror_name, _both(*_LEG)))
+)
+OPENPOSE18 = Skeleton(
+    "openpose18",
+    (
+        "nose",
+        "neck",
+        *(joint for limb in (_ARM, _LEG) for side in ("right", "left") for joint in _side(side, *limb)),
+        *map(_mirror_name, _both("eye", "ear")),
+    ),
+)
+NAMED = {skeleton.name: skeleton for skeleton in (ITOP15, COCO17, OPENPOSE18, BODY26)}
+
+
+def from_joints(joints: Iterable[str]) -> Skeleton:
+    """The named skeleton with these joints in this order, or else a custom one."""
+    custom = Skeleton("custom", tuple(joints))
+    return next((named for named in NAMED.values() if named == custom), custom)
+
+
+def from_size(count: int, own: Skeleton | None = None) -> Skeleton:
+    """The skeleton that `count` keypoints stand for: a common one, or else a model's `own`."""
+    by_size = {len(skeleton): skeleton for skeleton in (*filter(None, [own]), *NAMED.values())}
+    if count not in by_size:
+        known = ", ".join(f"{size} ({skeleton.name})" for size, skeleton in sorted(by_size.items()))
+        raise InputError(f"got {count} keypoints a person, but the known skeletons have {known}")
+    return by_size[count]
+
+
+@functools.cache
+def _recipes(source: Skeleton, target: Skeleton) -> Bool[np.ndarray, "choices T S"]:
+    """For each target joint, the groups of source joints that can stand for it, best first."""
+    recipes = np.zeros((1 + max(map(len, _MEANS.values())), len(target), len(source)), bool)
+    for t, joint in enumerate(target.joints):
+        for choice, group in enumerate([(joint,), *_MEANS.get(joint, ())]):
+            if set(group) <= set(source.joints):
+                recipes[choice, t, source.indices(group)] = True
+    return recipes[recipes.any(axis=(1, 2)) | (np.arange(len(recipes)) == 0)]
+
+
+def reachable(source: Skeleton, target: Skeleton) -> Bool[np.ndarray, "T"]:
+    """Which of the target's joints `convert` can give."""
+    return _recipes(source, target).any(axis=(0, 2))
+
+
+def convert(points: Float[Array, "*n S D"], source: Skeleton, target: Skeleton) -> Float[Array, "*n T D"]:
+    """Maps points by joint name, deriving head, neck, torso and pelvis if need be. NaN is missing, in and out."""
+    result = jnp.full((*points.shape[:-2], len(target), points.shape[-1]), jnp.nan, points.dtype)
+    for groups in _recipes(source, target):
+        sizes = groups.sum(axis=1, keepdims=True)
+        total = jnp.where(groups[..., None], points[..., None, :, :], 0).sum(axis=-2)
+        mean = jnp.where(sizes > 0, total / np.maximum(sizes, 1), jnp.nan)
+        result = jnp.where(jnp.isnan(result).any(axis=-1, keepdims=True), mean, result)
+    return result

@@ -1,0 +1,1 @@
+"""File formats, one family a file. Arrays in and out."""

@@ -1,0 +1,1 @@
+"""Networks, one a file. They know nothing of files, data sets or training."""
