@@ -1,0 +1,19 @@
+"""Settings and fixtures for every test."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+# JAX reads this once, when it is first imported.
+os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_force_host_platform_device_count=4"
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """The folder of real frames and motion capture beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "real").is_dir():
+        pytest.skip(f"needs the real frames in {folder}, which are not part of the repository")
+    return folder
