@@ -89,7 +89,7 @@ def _sorted(found: _Detections) -> Keypoints:
     people[~present] = 0
     # Joint scores come first, since a fragment of three joints can have the best detection score.
     order = np.lexsort((-np.frombuffer(found.scores, np.float32), -people[..., 2].sum(axis=-1), frames))
-    order = order[present.any(axis=-1)[order]]
+    order = order[present[order].any(axis=-1)]
     numbers, counts = np.unique(frames[order], return_counts=True)
     if counts.max(initial=0) > MAX_PEOPLE:
         raise InputError(f"frame {numbers[counts.argmax()]} has {counts.max()} people, and the limit is {MAX_PEOPLE}")
