@@ -2,7 +2,7 @@
 
     python -m data_prep.folder --source=DIR --data_dir=DIR
 
-The source holds depth/NNNNNN.png, camera.json and labels.csv, and may hold keypoints.json.
+The source holds depth/NNNNNN.png, camera.json and labels.csv, and may hold COCO results named keypoints*.json.
 """
 
 import dataclasses
@@ -119,24 +119,23 @@ def build(
 
 
 def choose_keypoints(source: Path, flag: str | None) -> Path | None:
-    """The file that `--keypoints` names, here or in the source; without the flag, the source's keypoints.json."""
+    """The file that `--keypoints` names, here or in the source; without the flag, its first keypoints*.json."""
     if flag is None:
-        return next(source.glob("keypoints.json"), None)
+        return min(source.glob("keypoints*.json"), default=None)
     if flag.lower() in ("", "none"):
         return None
     return source / flag if not Path(flag).exists() and (source / flag).exists() else Path(flag)
 
 
+def _build_from_flags(source: Path, data_dir: Path) -> dict[str, int]:
+    keypoints = choose_keypoints(source, flags.FLAGS.keypoints)
+    counts = build(source, data_dir, flags.FLAGS.held_out, keypoints, flags.FLAGS.depth_unit)
+    print(f"detector keypoints: {keypoints or 'none'}")
+    return counts
+
+
 if __name__ == "__main__":
     flags.DEFINE_float("held_out", HELD_OUT, "The share of the frames, taken from the end, that is the test split.")
-    flags.DEFINE_string("keypoints", None, "COCO results to store, or none. Default: the source's keypoints.json.")
+    flags.DEFINE_string("keypoints", None, "COCO results to store, or none. Default: the first keypoints*.json.")
     flags.DEFINE_float("depth_unit", MILLIMETRE, "Metres in one count of the depth files.")
-    job.run(
-        lambda source, data_dir: build(
-            source,
-            data_dir,
-            flags.FLAGS.held_out,
-            choose_keypoints(source, flags.FLAGS.keypoints),
-            flags.FLAGS.depth_unit,
-        )
-    )
+    job.run(_build_from_flags)

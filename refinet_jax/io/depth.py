@@ -60,6 +60,8 @@ def read_depth(path: Path, unit: float = MILLIMETRE) -> UInt16[np.ndarray, "H W"
                 raise InputError(f"{path} is {image.width}x{image.height}; the limit is {MAX_PIXELS:,} pixels")
             if (image.format, image.mode) != ("PNG", "I;16"):
                 raise InputError(f"{path} is {_describe(image)}, not raw depth; {_HOW_TO_EXPORT}")
+            image.verify()  # decoding alone does not look at the checksums
+        with Image.open(path) as image:
             counts = np.array(image, np.uint16)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:  # Pillow's SyntaxError is a broken PNG
         raise InputError(f"cannot read the depth file {path}: {error}") from error

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -20,6 +21,8 @@ MAX_BYTES = 500_000_000
 MAX_JOINTS = 256
 FARTHEST = 65.0
 """Metres: the range of a depth map in millimetres."""
+
+_NO_LABEL = {"", "na", "n/a", "#n/a", "null", "none"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,11 +84,11 @@ def _parse(frame: str, joint: str, *cells: str) -> tuple[int, str, Float[np.ndar
     whole = re.fullmatch(r"([0-9]{1,18})(?:[.,]00?)?", frame)
     if not whole:
         raise ValueError(f"the frame must be a whole number, got {frame!r}")
-    if not joint:
-        raise ValueError("the joint has no name")
+    if not joint or not joint.isprintable():
+        raise ValueError(f"the joint needs a printable name, got {joint!r}")
     try:
         # A comma in a cell can only be a decimal comma: no coordinate in metres has thousands.
-        point = [float(cell.replace(",", ".") or "nan") for cell in cells]
+        point = [math.nan if cell.lower() in _NO_LABEL else float(cell.replace(",", ".")) for cell in cells]
     except ValueError:
         raise ValueError(f"x, y and z must be numbers, or empty where there is no label; got {cells}") from None
     missing = not all(map(math.isfinite, point)) or not any(point)
@@ -94,7 +97,7 @@ def _parse(frame: str, joint: str, *cells: str) -> tuple[int, str, Float[np.ndar
 
 def _snake_case(name: str) -> str:
     """`left_wrist` for `Left Wrist` or `LeftWrist`, so that mirroring and keypoints find the joint."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\w)[\s-]+(?=\w)", "_", name).lower()
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\w)[\s-]+(?=\w)", "_", unicodedata.normalize("NFC", name)).lower()
 
 
 def _check_metres(joints: Float[np.ndarray, "n J 3"]) -> None:

@@ -52,7 +52,8 @@ def test_the_command_stores_the_labelled_persons_keypoints(source, tmp_path):
     (source / "keypoints.json").write_text(json.dumps(people))
     options = [f"--source={source}", f"--data_dir={tmp_path / 'set'}", "--held_out=1", "--depth_unit=0.00025"]
     done = run_command(*options)
-    assert (done.returncode, done.stdout, done.stderr) == (0, f"{tmp_path / 'set'}: 20 test records\n", "")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == f"detector keypoints: {source / 'keypoints.json'}\n{tmp_path / 'set'}: 20 test records\n"
     shards = Shards(tmp_path / "set", "test")
     batch = next(shards.in_order(2))
     assert shards.layout.keypoint_skeleton == COCO17
@@ -87,8 +88,9 @@ def test_a_bad_frame_is_named_and_leaves_no_set(source, tmp_path, damage, cause)
 
 def test_choosing_keypoints(source):
     assert folder.choose_keypoints(source, None) is None
-    for name in ("keypoints.json", "keypoints_weak.json"):
+    for name in ("keypoints_weak.json", "keypoints_good.json"):
         (source / name).touch()
+    assert folder.choose_keypoints(source, None) == source / "keypoints_good.json"
     assert folder.choose_keypoints(source, "keypoints_weak.json") == source / "keypoints_weak.json"
     assert folder.choose_keypoints(source, "none") is None
 

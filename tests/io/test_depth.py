@@ -54,6 +54,14 @@ def test_cut_off_file_is_named(png, kept):
         depth.read_depth(png)
 
 
+def test_a_wrong_checksum_is_noticed(png):
+    data = bytearray(png.read_bytes())
+    data[data.index(b"IEND") - 5] ^= 1
+    png.write_bytes(data)
+    with pytest.raises(InputError, match="cannot read the depth file"):
+        depth.read_depth(png)
+
+
 def test_size_limit(png, monkeypatch):
     monkeypatch.setattr(depth, "MAX_PIXELS", 5)
     with pytest.raises(InputError, match="3x2; the limit is 5"):

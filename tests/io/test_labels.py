@@ -30,7 +30,7 @@ def read(tmp_path):
         CLEAN.replace("\n", ",note\n"),
         CLEAN.replace("left_wrist", "Left Wrist"),
         CLEAN.replace("left_wrist", "LeftWrist"),
-        CLEAN + "2,left_wrist,,,\n3,head,nan,nan,nan\n4,head,0,0,0\n",
+        CLEAN + "2,left_wrist,,,\n3,head,nan,NA,#N/A\n4,head,0,0,0\n",
     ],
 )
 def test_ordinary_resaves_read_alike(read, text):
@@ -54,6 +54,7 @@ def test_a_known_skeleton_gets_its_name(read):
         (CLEAN + "3,head,1,5,1,5,2,5", "line 5 has 8 cells"),
         (CLEAN + "3,head,1,one,2", "line 5: x, y and z must be numbers"),
         (CLEAN + "3.5,head,1,1,2", "line 5: the frame must be a whole number"),
+        (CLEAN + "3,he\tad,1,1,2", "line 5: the joint needs a printable name"),
         (CLEAN + "2,head,1,1,2", "line 5: frame 2 has head twice"),
         (HEADER + "0,head,100,200,2500", "must be in metres"),
         (HEADER + "0,head,0,1,-2.5", "away from the camera"),
