@@ -1,1 +1,8 @@
 """Metric 3D human pose from a depth camera."""
+
+from refinet_jax.errors import InputError
+from refinet_jax.estimator import Estimator, Poses, load
+from refinet_jax.geometry.camera import Camera
+from refinet_jax.geometry.skeletons import Skeleton
+
+__all__ = ["Camera", "Estimator", "InputError", "Poses", "Skeleton", "load"]

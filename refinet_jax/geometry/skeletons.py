@@ -52,7 +52,8 @@ _MEANS = {
     "torso": (_both("shoulder", "hip"),),
     "head": (_both("ear"), _both("eye"), ("nose",), ("left_ear",), ("right_ear",)),
 }
-_LOWER_BODY = {"torso", "spine", "pelvis", "hip", "knee", "ankle", "heel", "toe", "foot"}
+_ARM, _LEG = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
+FACE, FOOT = ("nose", "eye", "ear", "head"), ("heel", "toe", "foot")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,10 +87,18 @@ class Skeleton:
         pairs = {(min(i, int(p)), max(i, int(p))) for i, found in enumerate(parents) for p in found}
         return np.array(sorted(pairs), np.int32).reshape(-1, 2)
 
+    def named(self, *words: str) -> Bool[np.ndarray, "J"]:
+        """Which joints have one of `words` in their name, such as `left` or `knee`."""
+        return np.array([not set(words).isdisjoint(joint.split("_")) for joint in self.joints])
+
     @property
     def lower_body(self) -> Bool[np.ndarray, "J"]:
         """ITOP's split, in which the torso counts as lower body."""
-        return np.array([bool(_LOWER_BODY & set(joint.split("_"))) for joint in self.joints])
+        return self.named("torso", "spine", "pelvis", *_LEG, *FOOT)
+
+    @property
+    def limbs(self) -> Bool[np.ndarray, "J"]:
+        return self.named(*_ARM, *_LEG)
 
     @property
     def root(self) -> Int[np.ndarray, "n"]:
@@ -98,7 +107,6 @@ class Skeleton:
         return next(found for found in choices if len(found))
 
 
-_ARM, _LEG = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
 COCO17 = Skeleton("coco17", ("nose", *_both("eye", "ear", *_ARM, *_LEG)))
 BODY26 = Skeleton("body26", (*COCO17.joints, "head", "neck", "pelvis", *_both("big_toe", "small_toe", "heel")))
 ITOP15 = Skeleton(

@@ -1,0 +1,56 @@
+"""Trains a model. The same command again resumes it.
+
+python -m experiments.train --config=NAME --data_dir=DIR --workdir=DIR [--steps=N] [--set=KEY=VALUE ...]
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from data_prep import job
+from experiments import configs
+from refinet_jax.errors import InputError
+from refinet_jax.records import Source
+from refinet_jax.training import loop, shards
+
+
+def open_data(data_dir: Path) -> tuple[Source, Source | None]:
+    """The train split, and the one to validate on: `validation`, or else `test`. Neither is trained on."""
+    held_out = [split for split in ("validation", "test") if shards.splits(data_dir).get(split)]
+    train, *rest = (shards.Shards(data_dir, split, without=["color"]) for split in ("train", *held_out[:1]))
+    return train, next(iter(rest), None)
+
+
+def _render(motion: str) -> tuple[Source, Source]:
+    from data_prep.synthetic import SyntheticPeople  # Numba is slow to import.
+
+    folder = Path(motion) if motion != "rules" else None
+    return SyntheticPeople(folder), SyntheticPeople(folder, seed=1, held_out_bodies=True)
+
+
+def _main() -> None:
+    given = flags.FLAGS
+    if given.steps is not None and given.steps < 1:
+        raise InputError(f"--steps must be at least 1, got {given.steps}")
+    config = configs.named(given.config).overridden([*([f"steps={given.steps}"] if given.steps else []), *given.set])
+    if given.print_config:
+        for name, stage in config.stages.items():
+            print(*(f"{name}.{key}={value}" for key, value in stage.settings.items()), sep="\n")
+        return
+    if not given.workdir or bool(given.data_dir) == bool(given.synthetic):
+        raise InputError("give --workdir, and either --data_dir or --synthetic")
+    data, held_out = _render(given.synthetic) if given.synthetic else open_data(Path(given.data_dir))
+    loop.train(config, data, Path(given.workdir), held_out, given.save_seconds)
+    print(f"trained {', '.join(config.stages)}; use the run with --model={given.workdir}")
+
+
+if __name__ == "__main__":
+    flags.DEFINE_string("config", "", f"One of {', '.join(configs.CONFIGS)}.")
+    flags.DEFINE_string("data_dir", None, "A set that a data_prep job built.")
+    flags.DEFINE_string("synthetic", None, "Render people in place of --data_dir: a folder of BVH files, or `rules`.")
+    flags.DEFINE_string("workdir", None, "The run folder, for checkpoints and TensorBoard logs.")
+    flags.DEFINE_integer("steps", None, "The number of steps for each module. The schedule is rescaled to it.")
+    flags.DEFINE_multi_string("set", [], "Overrides module.key=value, or key=value in every module that has it.")
+    flags.DEFINE_float("save_seconds", loop.SAVE_SECONDS, "The longest time between checkpoints.")
+    flags.DEFINE_bool("print_config", False, "Print the config's keys and values, and stop.")
+    job.launch(_main, "interrupted; the same command resumes from the last checkpoint")

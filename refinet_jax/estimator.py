@@ -1,0 +1,153 @@
+"""Load a model, then call it on a depth map."""
+
+import dataclasses
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int, Num
+from numpy.typing import ArrayLike
+
+from refinet_jax.errors import InputError
+from refinet_jax.geometry import skeletons
+from refinet_jax.geometry.camera import Camera
+from refinet_jax.geometry.skeletons import Skeleton
+from refinet_jax.io.weights import read_weights
+from refinet_jax.methods.base import Frame
+from refinet_jax.methods.pipeline import Model
+
+MOST_PEOPLE = 100
+LEAST_SCORE = 0.05
+"""A keypoint with a lower score is missing."""
+
+_SHIPPED = Path(__file__).parent / "weights"
+
+
+@dataclasses.dataclass(frozen=True)
+class Poses:
+    """The people in one frame, the most confident first. With nobody, the arrays have no rows."""
+
+    xyz: Float[np.ndarray, "people J 3"]
+    """Metres; x right, y down, z forward. NaN where a model cannot fill in a missing keypoint."""
+    sigma: Float[np.ndarray, "people J"]
+    """The expected distance from the true joint in metres, root mean square."""
+    joints: tuple[str, ...]
+    index: Int[np.ndarray, "people"]
+    """Which row of the keypoints each person came from."""
+    measured: Bool[np.ndarray, "people J"]
+    """Whether the joint had a keypoint with a depth on the body behind it."""
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+
+def _checked_depth(depth: ArrayLike, camera: Camera) -> Num[np.ndarray, "H W"]:
+    image = np.asarray(depth)
+    image = image[..., 0] if image.shape[2:] == (1,) else image
+    if image.ndim != 2 or image.dtype.kind not in "uif" or image.dtype.itemsize == 1:
+        raise InputError(
+            f"depth must be [H, W] of uint16 millimetres or float metres, got {list(image.shape)} of {image.dtype}"
+        )
+    camera.check_size(image.shape)
+    if image.dtype.kind == "f":
+        image = image.astype(np.float32, copy=False)
+        sample = image[::8, ::8]
+        sample = sample[np.isfinite(sample) & (sample > 0)]
+        if sample.size and sample.min() > 100:
+            raise InputError("float depth must be in metres, but this has nothing under 100: is it in millimetres?")
+        return image
+    return image if image.dtype == np.uint16 else image.clip(0, 65535).astype(np.uint16)
+
+
+def _checked_keypoints(keypoints: ArrayLike, camera: Camera) -> tuple[Float[np.ndarray, "P K 2"], np.ndarray]:
+    """Pixels with NaN for missing, and each person's total score."""
+    points = np.asarray(keypoints, np.float32)
+    points = points[None] if points.ndim == 2 else points
+    if points.ndim != 3 or points.shape[2] != 3:
+        raise InputError(f"keypoints must be [K, 3] or [people, K, 3] of x, y, score, got {list(np.shape(keypoints))}")
+    if len(points) > MOST_PEOPLE:
+        raise InputError(f"got keypoints for {len(points)} people in one frame; the limit is {MOST_PEOPLE}")
+    pixels, scores = points[..., :2], points[..., 2]
+    found = np.isfinite(points).all(axis=-1) & (scores >= LEAST_SCORE) & pixels.any(axis=-1)
+    if found.sum() > 1 and np.abs(pixels[found] - 0.5).max() < 1.5:
+        pixels = pixels * np.array([camera.width, camera.height], np.float32) - 0.5
+    return np.where(found[..., None], pixels, np.nan), np.where(found, scores, 0).sum(axis=1)
+
+
+class Estimator:
+    """A model that is ready to run. It compiles on its first frame of each size and depth type."""
+
+    def __init__(self, model: Model) -> None:
+        self.skeleton = model.skeleton
+        self._pipeline = model.pipeline
+        self.modules = tuple(name for name, _ in self._pipeline.methods)
+        if self.modules == ("finder",):
+            raise InputError("a finder alone gives no joints: the model also needs its pose module")
+        self._spread = model.modules[self.modules[-1]].spread
+        self._variables = jax.device_put({name: module.variables for name, module in model.modules.items()})
+
+    def __call__(
+        self, depth: ArrayLike, camera: Camera, keypoints: ArrayLike | None = None, skeleton: Skeleton | None = None
+    ) -> Poses:
+        """The people in one frame.
+
+        Args:
+            depth: [H, W] of uint16 millimetres or float metres.
+            camera: the depth map's intrinsics.
+            keypoints: [K, 3] or [people, K, 3] of x, y and score, in the depth map's pixels or as fractions of its
+                size. Leave them out to find the people in the depth map. A person whose keypoints lie on nobody
+                is left out of the result.
+            skeleton: the keypoints' joints, where K alone does not tell.
+        """
+        frame = Frame(_checked_depth(depth, camera), camera.intrinsics)  # type: ignore[arg-type]
+        if keypoints is None:
+            if "finder" not in self.modules:
+                raise InputError("this model needs 2D keypoints: give them, or use the default model, which does not")
+            people = jax.device_get(self._pipeline.from_depth(self._variables, frame))
+            confidence = people.presence / (people.sigma.mean(axis=1) + 1e-3)
+        elif np.size(keypoints) == 0:
+            return self._nobody()
+        else:
+            pixels, scores = _checked_keypoints(keypoints, camera)
+            source = skeleton or skeletons.from_size(pixels.shape[1], self.skeleton)
+            self._check_skeleton(source, pixels.shape[1])
+            padded = np.zeros((MOST_PEOPLE, *pixels.shape[1:]), np.float32)
+            padded[: len(pixels)] = pixels
+            people = jax.device_get(self._pipeline.from_keypoints(source, self._variables, frame, padded, len(pixels)))
+            confidence = people.presence[: len(pixels)] * scores
+        index = np.argsort(-confidence, kind="stable")[: np.count_nonzero(confidence > 0)]
+        xyz, sigma, measured = people.xyz[index], people.sigma[index], people.measured[index]
+        sigma = np.where(np.isnan(sigma), np.where(measured, self._spread[1], self._spread[0]), sigma)
+        return Poses(xyz, np.where(np.isnan(xyz[..., 0]), np.nan, sigma), self.skeleton.joints, index, measured)
+
+    def _nobody(self) -> Poses:
+        empty = np.zeros((0, len(self.skeleton)), np.float32)
+        return Poses(np.zeros((*empty.shape, 3), np.float32), empty, self.skeleton.joints, np.zeros(0, int), empty > 0)
+
+    def _check_skeleton(self, source: Skeleton, count: int) -> None:
+        if len(source) != count:
+            raise InputError(f"got {count} keypoints a person for a skeleton of {len(source)} joints")
+        if not skeletons.reachable(source, self.skeleton).any():
+            raise InputError(f"the keypoints ({source.name}) have none of this model's joints: {self.skeleton.joints}")
+
+
+def load_model(model: str | os.PathLike[str]) -> Model:
+    shipped = sorted(path.stem for path in _SHIPPED.glob("*.safetensors"))
+    if model in shipped:
+        return read_weights(_SHIPPED / f"{model}.safetensors")
+    if Path(model).is_dir():
+        # Orbax is slow to import, and only run folders need it.
+        from refinet_jax.training.checkpoints import read_run
+
+        return read_run(Path(model))
+    if not Path(model).exists():
+        raise InputError(f"no model {model}: give a weights file, a run folder or one of {', '.join(shipped)}")
+    return read_weights(Path(model))
+
+
+def load(model: str | os.PathLike[str] = "default", modules: Iterable[str] | None = None) -> Estimator:
+    """A shipped model by name, a weights file or a run folder. `modules` picks some of its modules, such as "ab"."""
+    loaded = load_model(model)
+    return Estimator(loaded if modules is None else loaded.only(modules))

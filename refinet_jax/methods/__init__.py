@@ -1,0 +1,1 @@
+"""Each method's inputs, loss and decoding, used by training and inference alike."""

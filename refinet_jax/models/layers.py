@@ -1,0 +1,97 @@
+"""Layers whose results do not depend on how a batch is split between devices."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+_MOMENTUM = 0.9
+_EPSILON = 1e-5
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """Puts a network in training mode. Networks take None in its place for inference."""
+
+    keys: PRNGKeyArray
+    """One key for each example on this device."""
+    axis: str | None = None
+    """The name of the device axis that the batch is split over."""
+
+    def total(self, value: Array) -> Array:
+        """The sum over all devices."""
+        return jax.lax.psum(value, self.axis) if self.axis else value
+
+
+def dropout(x: Float[Array, "B C"], rate: float, training: Training | None, layer: int) -> Float[Array, "B C"]:
+    """Draws from each example's own key. An example may own several consecutive rows."""
+    if training is None:
+        return x
+    shape = (x.size // len(training.keys),)
+    keep = jax.vmap(lambda key: jax.random.bernoulli(jax.random.fold_in(key, layer), 1 - rate, shape))(training.keys)
+    return jnp.where(keep.reshape(x.shape), x / (1 - rate), 0)
+
+
+class Statistics(nn.Module):
+    """The variables of a batch normalisation, apart from how a batch's moments are found."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, moments: tuple[Array, Array, Array] | None) -> tuple[Float[Array, "C"], Float[Array, "C"]]:
+        """The gain and shift that normalise, by a batch's (count, mean, variance) or else by the running ones."""
+        scale = self.param("scale", nn.initializers.ones, (self.features,))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, self.features)
+        running_variance = self.variable("batch_stats", "variance", jnp.ones, self.features)
+        mean, variance = running_mean.value, running_variance.value
+        if moments is not None:
+            count, mean, variance = moments
+            variance = jnp.maximum(variance, 0)
+            rate = jnp.where(count > 1, 1 - _MOMENTUM, 0)
+            running_mean.value += rate * (mean - running_mean.value)
+            running_variance.value += rate * (variance * count / jnp.maximum(count - 1, 1) - running_variance.value)
+        gain = scale * jax.lax.rsqrt(variance + _EPSILON)
+        return gain, bias - mean * gain
+
+
+class BatchNorm(nn.Module):
+    """Batch normalisation over all devices, leaving out the examples that `mask` rules out.
+
+    Flax's own averages the devices' means, which is wrong when their masks differ.
+    """
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B *n C"], training: Training | None, mask: Bool[Array, "B"] | None = None
+    ) -> Float[Array, "B *n C"]:
+        moments = None
+        if training is not None:
+            rows = x.reshape(-1, x.shape[-1])
+            weights = jnp.ones((len(rows), 1)) if mask is None else mask.repeat(len(rows) // len(x))[:, None] * 1.0
+            count = training.total(weights.sum())
+            mean = training.total((weights * rows).sum(axis=0)) / jnp.maximum(count, 1)
+            squares = training.total((weights * jnp.square(rows - mean)).sum(axis=0))
+            moments = count, mean, squares / jnp.maximum(count, 1)
+        gain, shift = Statistics(x.shape[-1])(moments)
+        return x * gain + shift
+
+
+class DenseBlock(nn.Module):
+    """Dense, batch normalisation and ReLU."""
+
+    features: int
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B C"], training: Training | None, mask: Bool[Array, "B"] | None = None
+    ) -> Float[Array, "B F"]:
+        return nn.relu(BatchNorm()(nn.Dense(self.features, use_bias=self.use_bias)(x), training, mask))
+
+
+def offset_head(features: int) -> nn.Dense:
+    """A last layer that starts out by changing nothing."""
+    return nn.Dense(features, kernel_init=nn.initializers.zeros)

@@ -1,0 +1,127 @@
+"""What a training run is made of, and overrides of it from the command line."""
+
+import ast
+import dataclasses
+import difflib
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import optax
+
+from refinet_jax.errors import InputError
+from refinet_jax.geometry.skeletons import Skeleton
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    batch_size: int
+    epochs: int
+    steps: int = 0
+    """The length of the run, where it is not to follow from `epochs`. The cuts keep their place in it."""
+    optimizer: str = "adam"
+    """`adam`, with the rate cut at `cuts`; or `muon`, with a warm-up and then a linear decay to zero."""
+    learning_rate: float = 1e-3
+    weight_decay: float = 1e-4
+    cuts: tuple[int, ...] = ()
+    """The epochs at which the rate is multiplied by `cut_factor`."""
+    cut_factor: float = 0.1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.optimizer not in ("adam", "muon"):
+            raise InputError(f"the optimizer must be adam or muon, got {self.optimizer}")
+        if min(self.batch_size, self.epochs) < 1:
+            raise InputError("batch_size and epochs must be at least 1")
+
+    def length(self, records: int) -> int:
+        return self.steps or math.ceil(self.epochs * records / self.batch_size)
+
+    def rate(self, steps: int) -> optax.Schedule:
+        if self.optimizer == "muon":
+            warm_up = optax.linear_schedule(0.02, 1, min(100, steps // 10 + 1))
+            return lambda step: self.learning_rate * warm_up(step) * (1 - step / steps)
+        cuts = {round(steps * epoch / self.epochs): self.cut_factor for epoch in self.cuts}
+        return optax.piecewise_constant_schedule(self.learning_rate, cuts)
+
+    def transformation(self, steps: int) -> optax.GradientTransformation:
+        if self.optimizer == "adam":
+            # The decay goes through the moments, as in the PyTorch Adam that the papers used.
+            return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.adam(self.rate(steps)))
+        muon = optax.contrib.muon(
+            self.rate(steps),
+            weight_decay=self.weight_decay,
+            adam_b2=0.99,
+            muon_weight_dimension_numbers=_matrices,
+            consistent_rms=0.2,
+        )
+        return optax.chain(optax.clip_by_global_norm(2.0), muon)
+
+
+def _matrices(params: Any) -> Any:
+    """Muon takes the kernels, as matrices from all their inputs to their outputs; Adam takes the rest."""
+
+    def axes(path: tuple, array: Any) -> optax.contrib.MuonDimensionNumbers | None:
+        is_kernel = path[-1].key == "kernel"
+        return optax.contrib.MuonDimensionNumbers(tuple(range(array.ndim - 1)), array.ndim - 1) if is_kernel else None
+
+    return jax.tree.map_with_path(axes, params)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """The training of one module."""
+
+    method: Any
+    schedule: Schedule
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dataclasses.asdict(self.method) | dataclasses.asdict(self.schedule)
+
+    def changed(self, key: str, value: Any) -> "Stage":
+        part = "schedule" if key in dataclasses.asdict(self.schedule) else "method"
+        return dataclasses.replace(self, **{part: dataclasses.replace(getattr(self, part), **{key: value})})
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    stages: dict[str, Stage]
+    """By module name. Each trains alone, in this order."""
+    skeleton: Skeleton | None = None
+    """The model's joints, where they are not simply the data's."""
+
+    def overridden(self, overrides: Iterable[str]) -> "Config":
+        """Applies `module.key=value`, or `key=value` for every module that has the key."""
+        stages = dict(self.stages)
+        for override in overrides:
+            target, _, text = (part.strip() for part in override.partition("="))
+            module, _, key = target.rpartition(".")
+            names = [name for name, stage in stages.items() if module in ("", name) and key in stage.settings]
+            if not names:
+                keys = [f"{name}.{key}" for name, stage in stages.items() for key in stage.settings]
+                likely = difflib.get_close_matches(target, keys, cutoff=0)
+                raise InputError(f"the config has no key {target}; the nearest are {', '.join(likely)}")
+            for name in names:
+                stages[name] = stages[name].changed(key, _parse(target, text, stages[name].settings[key]))
+        return dataclasses.replace(self, stages=stages)
+
+
+def _parse(key: str, text: str, old: Any) -> Any:
+    """`text` as a value of the same type as `old`."""
+    if isinstance(old, str):
+        return text
+    try:
+        value = ast.literal_eval(text.capitalize())
+    except (ValueError, SyntaxError):
+        value = None
+    if isinstance(old, tuple):
+        value = tuple(value) if isinstance(value, list | tuple) else (value,)
+        valid = all(type(item) is int and item >= 0 for item in value)
+    else:
+        value = float(value) if isinstance(old, float) and type(value) is int else value
+        valid = type(value) is type(old) and 0 <= value < math.inf
+    if not valid:
+        raise InputError(f"{key} needs a value like {old}, and not a negative one; got {text!r}")
+    return value

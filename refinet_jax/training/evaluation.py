@@ -1,0 +1,128 @@
+"""Running a model over labelled records, through the same estimator that users call."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from refinet_jax import metrics
+from refinet_jax.errors import InputError
+from refinet_jax.estimator import LEAST_SCORE, Estimator
+from refinet_jax.geometry import skeletons
+from refinet_jax.geometry.camera import Camera, pixel_from_camera
+from refinet_jax.geometry.lifting import lift
+from refinet_jax.geometry.skeletons import Skeleton, convert
+from refinet_jax.methods.base import Frame, known
+from refinet_jax.methods.mistakes import detect
+from refinet_jax.methods.refinet import noisy_pixels
+from refinet_jax.records import Batch, Layout
+
+STARTS = {
+    "detector": "the records' detector keypoints",
+    "noise": "the labels plus seeded Gaussian noise of 3 paper pixels",
+    "mistakes": "the labels plus seeded detector mistakes",
+    "none": "no keypoints",
+}
+_FEWEST_FOR_SPREAD = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    """A model's joints beside the labels. NaN is missing."""
+
+    skeleton: Skeleton
+    labels: Float[np.ndarray, "N J 3"]
+    predicted: Float[np.ndarray, "N J 3"]
+    lifted: Float[np.ndarray, "N J 3"]
+    measured: Bool[np.ndarray, "N J"]
+    tags: np.ndarray
+
+    def report(self) -> dict[str, Any]:
+        def score(rows: Any, joints: np.ndarray) -> dict[str, Any]:
+            return metrics.score(joints[rows], self.labels[rows], self.skeleton)
+
+        tagged = {str(tag): (self.tags == tag).any(axis=1) for tag in np.unique(self.tags)}
+        return {
+            "frames": len(self.labels),
+            "model": score(..., self.predicted),
+            "lifting": score(..., self.lifted),
+            "tags": {tag: {"frames": int(rows.sum())} | score(rows, self.predicted) for tag, rows in tagged.items()},
+        }
+
+    def spread(self) -> Float[np.ndarray, "2 J"]:
+        """RMS errors without and with a measured depth. A joint with too few of a kind takes that kind's mean."""
+        squares = np.square(self.predicted - self.labels).sum(axis=-1)
+        kinds = np.stack([~self.measured, self.measured]) & np.isfinite(squares)
+        sums, counts = np.where(kinds, squares, 0).sum(axis=1), kinds.sum(axis=1)
+        spread = np.full(sums.shape, np.nan)
+        for axes in ((0, 1), (1,), ()):
+            total, count = sums.sum(axes, keepdims=True), counts.sum(axes, keepdims=True)
+            enough = count >= (1 if axes == (0, 1) else _FEWEST_FOR_SPREAD)
+            spread = np.where(enough, np.sqrt(total / np.maximum(count, 1)), spread)
+        return spread.astype(np.float32)
+
+
+def default_start(layout: Layout) -> str:
+    return "detector" if layout.keypoint_skeleton else "noise"
+
+
+def check_joints(model: Skeleton, data: Skeleton) -> None:
+    """Refuses labels that do not cover the model's joints and that the model does not cover either."""
+    covers_labels = skeletons.reachable(model, data).all()
+    if not covers_labels and not (model.name != "custom" and skeletons.reachable(data, model).all()):
+        raise InputError(
+            f"the model is for another skeleton: it has {len(model)} joints ({', '.join(model.joints)}), "
+            f"and the data has {len(data)} ({', '.join(data.joints)})"
+        )
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _prepare(start: str, data: Skeleton, source: Skeleton, model: Skeleton, record: Batch, seed: Array) -> tuple:
+    """A record's first keypoints, and in the model's skeleton its labels and plain lifting."""
+    frame, joints, key = Frame(record["depth"], record["intrinsics"]), record["joints"], jax.random.key(seed)
+    if start == "detector":
+        pixels = jnp.where(record["keypoints"][:, 2:] >= LEAST_SCORE, record["keypoints"][:, :2], jnp.nan)
+    elif start == "mistakes":
+        metre = frame.intrinsics[:2] / jnp.nanmean(joints[:, 2])
+        pixels = metre * detect(key, data, pixel_from_camera(joints, frame.intrinsics) / metre, record["visible"])
+    else:
+        pixels = noisy_pixels(frame, joints, jnp.nan if start == "none" else 3.0, key)
+    lifted = lift(frame.depth, convert(pixels, source, model), frame.intrinsics)
+    return jnp.column_stack([pixels, known(pixels)]), convert(joints, data, model), lifted
+
+
+def _records(batches: Iterable[Batch]) -> Iterator[Batch]:
+    for batch in batches:
+        for row in range(len(batch["depth"])):
+            yield {key: values[row] for key, values in batch.items()}
+
+
+def run(estimator: Estimator, layout: Layout, batches: Iterable[Batch], start: str, seed: int = 0) -> Results:
+    """Predicts every record from `start`, one of `STARTS`. Of several people found, the nearest to the labels counts."""
+    check_joints(estimator.skeleton, layout.skeleton)
+    source = layout.keypoint_skeleton if start == "detector" else layout.skeleton
+    if source is None:
+        raise InputError("these records hold no detector keypoints: build the set with some, or start from noise")
+    rows = []
+    for number, record in enumerate(_records(batches)):
+        arrays = {
+            key: record[key] for key in ("depth", "intrinsics", "joints", "visible", "keypoints") if key in record
+        }
+        salt = np.random.SeedSequence([seed, number]).generate_state(1)[0]
+        keypoints, labels, lifted = jax.device_get(
+            _prepare(start, layout.skeleton, source, estimator.skeleton, arrays, salt)
+        )
+        fx, fy, cx, cy = record["intrinsics"].tolist()
+        camera = Camera(fx, fy, cx, cy, layout.width, layout.height)
+        poses = estimator(record["depth"], camera, None if start == "none" else keypoints, source)
+        xyz, measured = np.full_like(labels, np.nan), np.zeros(len(labels), bool)
+        if len(poses):
+            nearest = np.nansum(np.linalg.norm(poses.xyz - labels, axis=-1), axis=1).argmin()
+            xyz, measured = poses.xyz[nearest], poses.measured[nearest]
+        rows.append((labels, xyz, lifted, measured, np.array(record.get("tags", ()), str)))
+    return Results(estimator.skeleton, *map(np.array, zip(*rows, strict=True)))
