@@ -38,10 +38,10 @@ def _wave(poser: Poser, side: int, time: float, amount: float) -> None:
 def _walker(figure: Figure, time: float) -> Actor:
     """Walks a circle, and waves while coming towards the camera."""
     poser, angle = Poser(Dice("walker"), figure.body), math.tau * time / _LOOP
-    poser.stride(3 * angle, 0.85)
-    _wave(poser, 0, time, _ease((time + 1.2) % _LOOP, 0.0, 2.4))
+    poser.stride(3 * angle, 0.7)
+    _wave(poser, 1, time, _ease((time + 1.2) % _LOOP, 0.0, 2.4))
     actor = Actor.posed(figure, poses.captured(poser.pose, figure.body, -1))
-    actor.x, actor.z, actor.yaw = 0.6 + 0.45 * math.cos(angle), 0.1 + 0.45 * math.sin(angle), -angle
+    actor.x, actor.z, actor.yaw = 0.72 + 0.4 * math.cos(angle), 0.4 * math.sin(angle), -angle
     return actor
 
 
@@ -59,16 +59,16 @@ def _sitter(figure: Figure, time: float) -> Actor:
     for side, sign in rig.SIDES:
         poser.plant(side, sign, sign * 0.17, 0.53, 0.58 + 0.06 * sign)
         poser.arm(side, sign, 0.4, 0.8, -0.5, 1.0)
-    _wave(poser, 1, time, _ease(time % _LOOP, 0.8, 3.4))
+    _wave(poser, 0, time, _ease(time % _LOOP, 0.8, 3.4))
     actor = Actor.posed(figure, poses.Posture(poser.pose, "sitting", "seat"))
-    actor.x, actor.z, actor.yaw = -0.75, -0.75, 0.15
+    actor.x, actor.z, actor.yaw = -0.85, -0.45, 0.3
     return actor
 
 
 def _living_room(sitter: Actor) -> props.Props:
-    p = props.Props(Dice("living room"))
+    p = props.Props(Dice("living room 193"))
     furnish(p, sitter, "sofa")
-    for make, x, z in ((props.lamp, -2.0, -1.1), (props.shelves, 1.0, -1.45), (props.plant, 2.0, -1.1)):
+    for make, x, z in ((props.lamp, -2.1, -1.3), (props.shelves, 1.0, -1.45), (props.plant, 2.0, -1.1)):
         p.move(x, z, 0.0)
         make(p)
     p.move(0.0, 0.0, 0.0, props.WALL)
@@ -107,8 +107,8 @@ def demo_clip(
     first, second = (
         wardrobe().dress(_held_out_adult(tall).number, Dice(f"demo {outfit}"), ["shoes/shoes01", outfit, hair])
         for tall, outfit, hair in (
-            (1.8, "outfit/male_casualsuit02", "hair/short02"),
-            (1.66, "outfit/female_casualsuit01", "hair/ponytail01"),
+            (1.8, "outfit/male_casualsuit04", "hair/short02"),
+            (1.66, "outfit/female_casualsuit01", "hair/short03"),
         )
     )
     room, focal = _living_room(_sitter(second, 0.0)), 285 * width / 320

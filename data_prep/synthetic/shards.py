@@ -15,7 +15,7 @@ _MOST_HELD_OUT = 4000
 
 
 def _checksum(people: SyntheticPeople) -> str | None:
-    return hashlib.sha256(people.library.poses.round(2)).hexdigest()[:16] if people.library else None
+    return hashlib.sha256(people.library.poses.round(2).tobytes()).hexdigest()[:16] if people.library else None
 
 
 def build(data_dir: Path, people: SyntheticPeople, test_motion: Path | None = None) -> dict[str, int]:
