@@ -33,7 +33,7 @@ CONFIGS = {
         ITOP15,
     ),
     "default": Config(
-        {"pose": Stage(Pose(), _muon(64, 24_000, 3e-3)), "finder": Stage(Finder(), _muon(32, 8_000, 4e-3))}
+        {"pose": Stage(Pose(), _muon(64, 17_000, 3e-3)), "finder": Stage(Finder(), _muon(32, 8_000, 4e-3))}
     ),
 }
 

@@ -3,6 +3,8 @@
 python -m experiments.train --config=NAME --data_dir=DIR --workdir=DIR [--steps=N] [--set=KEY=VALUE ...]
 """
 
+import ctypes
+import platform
 from pathlib import Path
 
 from absl import flags
@@ -28,7 +30,16 @@ def _render(motion: str) -> tuple[Source, Source]:
     return SyntheticPeople(folder), SyntheticPeople(folder, seed=1, held_out_bodies=True)
 
 
+def _keep_freed_memory() -> None:
+    """Stops glibc from giving each step's scratch memory back to the kernel, which costs a sixth of a CPU step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 def _main() -> None:
+    _keep_freed_memory()
     given = flags.FLAGS
     if given.steps is not None and given.steps < 1:
         raise InputError(f"--steps must be at least 1, got {given.steps}")

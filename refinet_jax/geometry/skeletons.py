@@ -152,7 +152,7 @@ def _recipes(source: Skeleton, target: Skeleton) -> Bool[np.ndarray, "choices T 
 
 def reachable(source: Skeleton, target: Skeleton) -> Bool[np.ndarray, "T"]:
     """Which of the target's joints `convert` can give."""
-    return _recipes(source, target).any(axis=(0, 2))
+    return _recipes(source, target).max(axis=(0, 2))
 
 
 def convert(points: Float[Array, "*n S D"], source: Skeleton, target: Skeleton) -> Float[Array, "*n T D"]:

@@ -97,7 +97,7 @@ class Finder:
         chances, voters = jax.lax.top_k(chances, min(_VOTERS, len(chances)))
         votes = jnp.nan_to_num(points + offsets).reshape(-1, 3)[voters]
         areas = jnp.square(jnp.nan_to_num(points[..., 2]).ravel()[voters] * pitch * STRIDE)
-        gaps = sum(jnp.square(axis[:, None] - axis) for axis in votes.T)
+        gaps = sum((jnp.square(axis[:, None] - axis) for axis in votes.T), jnp.zeros(()))
         near = gaps < _CLUSTER**2
 
         def take(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:

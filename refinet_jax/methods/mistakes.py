@@ -52,7 +52,7 @@ def _confuse_sides(key: PRNGKeyArray, skeleton: Skeleton, points: Array, sloppin
     limbs = _limbs(skeleton)
     body_key, pair_key, limb_key = jax.random.split(key, 3)
     twin = jax.random.bernoulli(body_key, 0.03 + 0.3 * sloppiness)
-    twin ^= _some_groups(pair_key, limbs.any(axis=1), 0.01 + 0.1 * sloppiness)
+    twin ^= _some_groups(pair_key, limbs[:, 0] | limbs[:, 1], 0.01 + 0.1 * sloppiness)
     twin ^= _some_groups(limb_key, limbs.reshape(4, -1), 0.005 + 0.05 * sloppiness)
     return jnp.where(twin[:, None], points[skeleton.mirror], points)
 

@@ -61,7 +61,7 @@ class Pose:
     crop_size: int = 96
     crop_metres: float = 2.4
     widths: tuple[int, ...] = (64, 96, 160)
-    depths: tuple[int, ...] = (2, 3, 2)
+    depths: tuple[int, ...] = (2, 4, 2)
     joint_width: int = 128
     joint_depth: int = 2
     variation: float = 0.5

@@ -1,4 +1,4 @@
-"""RefiNet (D'Eusanio et al., 2023): three modules that each learn to take noise off labels, and can each be left out."""
+"""RefiNet (D'Eusanio et al., 2023): three modules that each learn to take noise off labels. Any may be left out."""
 
 import dataclasses
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from refinet_jax.models.pointnet import PointNet
 from refinet_jax.models.residual_mlp import ResidualMLP
 
 PAPER_PIXEL = 3 / 285.7
-"""Metres that a pixel covers on a person in ITOP. The paper's pixel sizes scale by it to other cameras and distances."""
+"""Metres that a pixel covers on a person in ITOP. It scales the paper's pixel sizes to other cameras and distances."""
 
 _REACH = 1.0  # A depth farther than this from the body's, in metres, is not on the body.
 # The units of the networks' inputs and outputs: paper pixels for A, metres for B and C.

@@ -103,7 +103,7 @@ def _records(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def run(estimator: Estimator, layout: Layout, batches: Iterable[Batch], start: str, seed: int = 0) -> Results:
-    """Predicts every record from `start`, one of `STARTS`. Of several people found, the nearest to the labels counts."""
+    """Predicts every record from `start`, one of `STARTS`. Of several people, the nearest to the labels counts."""
     check_joints(estimator.skeleton, layout.skeleton)
     source = layout.keypoint_skeleton if start == "detector" else layout.skeleton
     if source is None:

@@ -1,0 +1,42 @@
+import jax
+import numpy as np
+import pytest
+
+from refinet_jax import InputError, Skeleton
+from refinet_jax.geometry import skeletons
+from refinet_jax.geometry.skeletons import COCO17, ITOP15, OPENPOSE18, convert
+
+
+def test_published_joint_orders():
+    assert [COCO17.joints[i] for i in (0, 1, 4, 5, 10, 16)] == [
+        "nose", "left_eye", "right_ear", "left_shoulder", "right_wrist", "right_ankle"
+    ]  # fmt: skip
+    assert [ITOP15.joints[i] for i in (2, 7, 8, 13)] == ["right_shoulder", "left_wrist", "torso", "right_ankle"]
+    assert [OPENPOSE18.joints[i] for i in (4, 8, 13, 14)] == ["right_wrist", "right_hip", "left_ankle", "right_eye"]
+    assert np.flatnonzero(ITOP15.lower_body).tolist() == list(range(8, 15))
+
+
+@pytest.mark.parametrize("skeleton", skeletons.NAMED.values(), ids=skeletons.NAMED)
+def test_mirroring_twice_and_converting_to_itself_change_nothing(skeleton):
+    points = np.random.default_rng(0).normal(size=(len(skeleton), 3)).astype(np.float32)
+    np.testing.assert_array_equal(points[skeleton.mirror][skeleton.mirror], points)
+    np.testing.assert_array_equal(convert(points, skeleton, skeleton), points)
+
+
+def test_derived_joints_and_missing_ones():
+    coco = np.random.default_rng(0).normal(size=(2, 17, 2)).astype(np.float32)
+    coco[1, [3, 11]] = np.nan
+    itop = jax.jit(jax.vmap(lambda points: convert(points, COCO17, ITOP15)))(coco)
+    np.testing.assert_allclose(itop[0, 0], coco[0, [3, 4]].mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(itop[0, 8], coco[0, [5, 6, 11, 12]].mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(itop[1, 0], coco[1, [1, 2]].mean(axis=0), atol=1e-6)
+    assert np.flatnonzero(np.isnan(itop[1, :, 0])).tolist() == [8, 10]
+
+
+def test_a_skeleton_without_twins_cannot_be_mirrored():
+    assert Skeleton("custom", ("head", "left_wrist")).mirror is None
+
+
+def test_an_unknown_number_of_keypoints_names_the_known_ones():
+    with pytest.raises(InputError, match=r"17 \(coco17\)"):
+        skeletons.from_size(19)
