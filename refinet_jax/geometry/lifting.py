@@ -10,7 +10,7 @@ Depth = Num[Array, "H W"]
 """Whole millimetres or float metres along z. Zero, NaN and anything from 65.535 m on are holes."""
 
 _FARTHEST_DEPTH = 65.5345
-_BODY_WINDOW = 0.015  # radians: 4.5 cm at 3 m
+_AROUND = 0.015  # radians: 4.5 cm at 3 m
 
 
 def grid(size: int) -> Float[np.ndarray, "size size 2"]:
@@ -44,11 +44,11 @@ def lift(depth: Depth, pixels: Float[Array, "*n 2"], intrinsics: Intrinsics) -> 
     return camera_from_pixel(pixels, jnp.nanmedian(window, axis=-1), intrinsics)
 
 
-def body_depth(depth: Depth, pixels: Float[Array, "K 2"], intrinsics: Intrinsics) -> Float[Array, ""]:
-    """How far away the person with these keypoints is.
+def nearest_surface(depth: Depth, pixels: Float[Array, "K 2"], intrinsics: Intrinsics) -> Float[Array, "K"]:
+    """The least depth within a few centimetres of each pixel, so that one just off a limb does not name the wall."""
+    return jnp.nanmin(depth_around(depth, pixels, grid(3).reshape(-1, 2) * _AROUND * intrinsics[:2]), axis=-1)
 
-    Each keypoint names the nearest surface around it, so that one just off a limb does not name the wall.
-    """
-    window = depth_around(depth, pixels, grid(3).reshape(-1, 2) * _BODY_WINDOW * intrinsics[:2])
-    # Always one of the depths, never half way between the body and something else.
-    return jnp.nanquantile(jnp.nanmin(window, axis=-1), 0.5, method="lower")
+
+def body_depth(depth: Depth, pixels: Float[Array, "K 2"], intrinsics: Intrinsics) -> Float[Array, ""]:
+    """How far away the person with these keypoints is: one of their depths, never half way to something else."""
+    return jnp.nanquantile(nearest_surface(depth, pixels, intrinsics), 0.5, method="lower")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from refinet_jax.geometry.camera import camera_from_pixel, pixel_from_camera
-from refinet_jax.geometry.lifting import body_depth, lift
+from refinet_jax.geometry.lifting import body_depth, lift, nearest_surface
 from refinet_jax.geometry.neighbourhoods import Cubes, sample_neighbourhoods
 from refinet_jax.geometry.patches import crop_patches, standardise
 from refinet_jax.geometry.skeletons import Skeleton
@@ -29,9 +29,10 @@ _A_OFFSET, _B_POSE, _B_OFFSET, _C_POINTS, _C_OFFSET = 3.0, 0.4, 0.1, 0.1, 0.04
 
 
 def place(frame: Frame, pixels: Float[Array, "J 2"]) -> Estimate:
-    """Lifts keypoints. One over a hole or the background stays on its ray, at the depth of the other joints."""
+    """Lifts keypoints. One just off the body takes the depth beside it; one farther off, that of the other joints."""
     z = lift(frame.depth, pixels, frame.intrinsics)[:, 2]
     body = body_depth(frame.depth, pixels, frame.intrinsics)
+    z = jnp.where(jnp.abs(z - body) < _REACH, z, nearest_surface(frame.depth, pixels, frame.intrinsics))
     measured = jnp.abs(z - body) < _REACH
     middle = jnp.nan_to_num(jnp.nanmedian(jnp.where(measured, z, jnp.nan)), nan=body)
     xyz = camera_from_pixel(pixels, jnp.where(measured, z, middle), frame.intrinsics)
