@@ -26,9 +26,9 @@ CONFIGS = {
     # The two shipped models, for synthetic people. docs/models.md has their commands, costs and scores.
     "refinet_shipped": Config(
         {
-            "a": Stage(ModuleA(variation=0.3, hidden_joints=True, noise_tail=0.5, missing=0.7), _muon(64, 2500, 3e-3)),
-            "b": Stage(ModuleB(variation=0.3, hidden_joints=True, noise_tail=0.5, missing=0.7), _muon(256, 3000, 2e-3)),
-            "c": Stage(ModuleC(variation=0.3, hidden_joints=True, noise_tail=0.3, noise_mm=30.0), _muon(8, 1500, 1e-3)),
+            "a": Stage(ModuleA(variation=0.3, hidden_joints=True, noise_tail=0.5, missing=0.7), _muon(64, 2000, 3e-3)),
+            "b": Stage(ModuleB(variation=0.3, hidden_joints=True, noise_tail=0.5, missing=0.7), _muon(128, 3000, 2e-3)),
+            "c": Stage(ModuleC(variation=0.3, hidden_joints=True, noise_tail=0.3, noise_mm=30.0), _muon(8, 1000, 1e-3)),
         },
         ITOP15,
     ),

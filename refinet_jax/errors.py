@@ -15,4 +15,6 @@ def one_line_errors() -> Iterator[None]:
     try:
         yield
     except (InputError, OSError) as error:
+        # Reads that were in flight beside a failed one complain as they are dropped.
+        sys.unraisablehook = lambda _: None
         sys.exit("error: " + " ".join(str(error).split()))

@@ -36,7 +36,8 @@ def _reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # Orbax and TensorStore raise many kinds, plain Exception among them.
         raise InputError(
-            f"cannot read the checkpoint {path} ({str(error)[:160]}); move it away to use the one before it"
+            f"cannot read the checkpoint {path}: its files are missing, cut off or closed to you. "
+            "Move it away to use the one before it"
         ) from error
     finally:
         logging.disable(logging.NOTSET)
