@@ -80,6 +80,7 @@ def build(
     held_out: float = HELD_OUT,
     keypoints: Path | None = None,
     depth_unit: float = MILLIMETRE,
+    skeleton: str | None = None,
 ) -> dict[str, int]:
     """Builds the labelled frames in `source`; the last `held_out` of them become the test split."""
     if not 0 <= held_out <= 1:
@@ -96,7 +97,7 @@ def build(
     if keypoints is not None:
         detected = read_keypoints(keypoints)
         check_pairing(detected, found, keypoints)
-        keypoint_skeleton = skeletons.from_size(detected.people.shape[1], labels.skeleton)
+        keypoint_skeleton = skeletons.of_keypoints(detected.people.shape[1], labels.skeleton, skeleton)
 
     tested = max(round(held_out * len(files)), 1) if held_out and len(files) > 1 else int(held_out) * len(files)
     trained = len(files) - tested
@@ -108,6 +109,7 @@ def build(
         "depth": _checksum(files),
         "keypoints": keypoints and _checksum([keypoints]),
         "held_out": held_out,
+        "skeleton": skeleton,
         "depth_unit": depth_unit,
     }
     splits = {
@@ -129,7 +131,7 @@ def choose_keypoints(source: Path, flag: str | None) -> Path | None:
 
 def _build_from_flags(source: Path, data_dir: Path) -> dict[str, int]:
     keypoints = choose_keypoints(source, flags.FLAGS.keypoints)
-    counts = build(source, data_dir, flags.FLAGS.held_out, keypoints, flags.FLAGS.depth_unit)
+    counts = build(source, data_dir, flags.FLAGS.held_out, keypoints, flags.FLAGS.depth_unit, flags.FLAGS.skeleton)
     print(f"detector keypoints: {keypoints or 'none'}")
     return counts
 
@@ -138,4 +140,5 @@ if __name__ == "__main__":
     flags.DEFINE_float("held_out", HELD_OUT, "The share of the frames, taken from the end, that is the test split.")
     flags.DEFINE_string("keypoints", None, "COCO results to store, or none. Default: the first keypoints*.json.")
     flags.DEFINE_float("depth_unit", MILLIMETRE, "Metres in one count of the depth files.")
+    flags.DEFINE_string("skeleton", None, "The keypoints' joints, if their number does not tell: coco17, own, ...")
     job.run(_build_from_flags)

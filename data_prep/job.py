@@ -1,5 +1,7 @@
 """How the flag-driven jobs start and end."""
 
+import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,7 +14,8 @@ from refinet_jax.errors import InputError, one_line_errors
 
 def _parse(argv: list[str]) -> list[str]:
     try:
-        rest = flags.FLAGS(argv)
+        # Shells leave the tilde in --flag=~/folder.
+        rest = flags.FLAGS([re.sub(r"^(--\w+=)(~.*)", lambda m: m[1] + os.path.expanduser(m[2]), arg) for arg in argv])
     except flags.Error as error:
         raise InputError(f"{error}; see --help") from error
     if rest[1:]:
@@ -42,7 +45,7 @@ def run(build: Callable[[Path, Path], Mapping[str, int]]) -> None:
     def main() -> None:
         if not (source.value and data_dir.value):
             raise InputError("--source and --data_dir are required; see --help")
-        counts = build(Path(source.value).expanduser(), Path(data_dir.value).expanduser())
+        counts = build(Path(source.value), Path(data_dir.value))
         print(builder.report(data_dir.value, counts))
 
     launch(main, "interrupted; no data set was written")

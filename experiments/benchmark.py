@@ -6,6 +6,7 @@ python -m experiments.benchmark --depth=DIR --camera=FILE [--keypoints=FILE] [--
 import json
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from absl import flags
@@ -35,7 +36,7 @@ def _main() -> None:
         estimator(*call)
         times.append(1000 * (time.perf_counter() - start))
     first, *rest = times
-    figures = {
+    figures: dict[str, Any] = {
         "first_ms": first,
         "median_ms": np.median(rest),
         "mean_ms": np.mean(rest),

@@ -27,7 +27,10 @@ CONFIGS = {
     "refinet_shipped": Config(
         {
             "a": Stage(ModuleA(variation=0.3, hidden_joints=True, noise_tail=0.5, missing=0.7), _muon(64, 2000, 3e-3)),
-            "b": Stage(ModuleB(variation=0.3, hidden_joints=True, noise_tail=0.5, missing=0.7), _muon(128, 3000, 2e-3)),
+            "b": Stage(
+                ModuleB(variation=0.3, hidden_joints=True, noise_tail=0.5, missing=0.7),
+                Schedule(batch_size=128, epochs=10, steps=3500, weight_decay=1e-5, cuts=(7, 9)),
+            ),
             "c": Stage(ModuleC(variation=0.3, hidden_joints=True, noise_tail=0.3, noise_mm=30.0), _muon(8, 1000, 1e-3)),
         },
         ITOP15,

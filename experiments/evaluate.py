@@ -75,6 +75,7 @@ def _main() -> None:
         ["evaluation", Path(given.data_dir).resolve().name, given.split, report["start"], *report["modules"]]
     )
     output = Path(given.output or Path(given.workdir if Path(given.workdir).is_dir() else ".") / f"{name}.json")
+    output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(json.dumps({"model_path": given.workdir} | report, indent=2) + "\n", encoding="utf-8")
     print(f"wrote {output}")
 

@@ -52,7 +52,9 @@ def _main() -> None:
         raise InputError("give --workdir, and either --data_dir or --synthetic")
     data, held_out = _render(given.synthetic) if given.synthetic else open_data(Path(given.data_dir))
     loop.train(config, data, Path(given.workdir), held_out, given.save_seconds)
-    print(f"trained {', '.join(config.stages)}; use the run with --model={given.workdir}")
+    print(
+        f"all steps of {', '.join(config.stages)} are done; use the run with --model={Path(given.workdir).absolute()}"
+    )
 
 
 if __name__ == "__main__":

@@ -51,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     flag("--camera", type=_path, required=True, metavar="FILE", help="the depth frames' intrinsics, as Open3D JSON")
     flag("--output", type=_path, required=True, metavar="FILE", help="the CSV file to write")
     flag("--keypoints", type=_path, metavar="PATH", help="a 2D detector's COCO results, in the depth frames' pixels")
+    flag("--skeleton", metavar="NAME", help="the keypoints' joints, if their number does not tell: coco17, own, ...")
     flag("--model", metavar="NAME|PATH", help="a shipped model's name, a weights file or a run folder")
     flag("--depth_unit", type=float, default=0.001, metavar="METRES", help="metres in one count (default: 0.001)")
 
@@ -67,7 +68,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(argv: Sequence[str] | None) -> None:
-    # The commands are imported here so that --help and mistyped flags do not wait for JAX.
     parser = _parser()
     args = parser.parse_args(argv)
     if args.version:
@@ -76,7 +76,16 @@ def _run(argv: Sequence[str] | None) -> None:
         from refinet_jax.predict import predict
 
         model = args.model and os.path.expanduser(args.model)
-        summary = predict(args.depth, args.camera, args.output, args.keypoints, model, args.depth_unit, progress=True)
+        summary = predict(
+            args.depth,
+            args.camera,
+            args.output,
+            args.keypoints,
+            model,
+            args.depth_unit,
+            progress=True,
+            skeleton=args.skeleton,
+        )
         print(f"{args.output}: {summary}")
     elif args.command == "demo":
         print(*importlib.import_module("refinet_jax.demo").run(args.output), sep="\n")

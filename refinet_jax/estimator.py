@@ -14,13 +14,10 @@ from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import Skeleton
+from refinet_jax.io.keypoints import MAX_PEOPLE, to_pixels
 from refinet_jax.io.weights import read_weights
 from refinet_jax.methods.base import Frame
-from refinet_jax.methods.pipeline import Model
-
-MOST_PEOPLE = 100
-LEAST_SCORE = 0.05
-"""A keypoint with a lower score is missing."""
+from refinet_jax.methods.pipeline import METHODS, Model
 
 _SHIPPED = Path(__file__).parent / "weights"
 
@@ -63,17 +60,18 @@ def _checked_depth(depth: ArrayLike, camera: Camera) -> Num[np.ndarray, "H W"]:
 
 def _checked_keypoints(keypoints: ArrayLike, camera: Camera) -> tuple[Float[np.ndarray, "P K 2"], np.ndarray]:
     """Pixels with NaN for missing, and each person's total score."""
-    points = np.asarray(keypoints, np.float32)
+    try:
+        points = np.asarray(keypoints, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"keypoints must be numbers, and as many for each person: {error}") from error
+    points = points.reshape(0, 0, 3) if points.size == 0 else points
     points = points[None] if points.ndim == 2 else points
     if points.ndim != 3 or points.shape[2] != 3:
         raise InputError(f"keypoints must be [K, 3] or [people, K, 3] of x, y, score, got {list(np.shape(keypoints))}")
-    if len(points) > MOST_PEOPLE:
-        raise InputError(f"got keypoints for {len(points)} people in one frame; the limit is {MOST_PEOPLE}")
-    pixels, scores = points[..., :2], points[..., 2]
-    found = np.isfinite(points).all(axis=-1) & (scores >= LEAST_SCORE) & pixels.any(axis=-1)
-    if found.sum() > 1 and np.abs(pixels[found] - 0.5).max() < 1.5:
-        pixels = pixels * np.array([camera.width, camera.height], np.float32) - 0.5
-    return np.where(found[..., None], pixels, np.nan), np.where(found, scores, 0).sum(axis=1)
+    if len(points) > MAX_PEOPLE:
+        raise InputError(f"got keypoints for {len(points)} people in one frame; the limit is {MAX_PEOPLE}")
+    pixels = to_pixels(points, camera)
+    return pixels, np.where(np.isnan(pixels[..., 0]), 0, points[..., 2]).sum(axis=1)
 
 
 class Estimator:
@@ -89,7 +87,11 @@ class Estimator:
         self._variables = jax.device_put({name: module.variables for name, module in model.modules.items()})
 
     def __call__(
-        self, depth: ArrayLike, camera: Camera, keypoints: ArrayLike | None = None, skeleton: Skeleton | None = None
+        self,
+        depth: ArrayLike,
+        camera: Camera,
+        keypoints: ArrayLike | None = None,
+        skeleton: Skeleton | str | None = None,
     ) -> Poses:
         """The people in one frame.
 
@@ -99,7 +101,7 @@ class Estimator:
             keypoints: [K, 3] or [people, K, 3] of x, y and score, in the depth map's pixels or as fractions of its
                 size. Leave them out to find the people in the depth map. A person whose keypoints lie on nobody
                 is left out of the result.
-            skeleton: the keypoints' joints, where K alone does not tell.
+            skeleton: the keypoints' joints, where K alone does not tell: a `Skeleton`, a common one's name, or `own`.
         """
         frame = Frame(_checked_depth(depth, camera), camera.intrinsics)  # type: ignore[arg-type]
         if keypoints is None:
@@ -107,13 +109,14 @@ class Estimator:
                 raise InputError("this model needs 2D keypoints: give them, or use the default model, which does not")
             people = jax.device_get(self._pipeline.from_depth(self._variables, frame))
             confidence = people.presence / (people.sigma.mean(axis=1) + 1e-3)
-        elif np.size(keypoints) == 0:
-            return self._nobody()
         else:
             pixels, scores = _checked_keypoints(keypoints, camera)
-            source = skeleton or skeletons.from_size(pixels.shape[1], self.skeleton)
-            self._check_skeleton(source, pixels.shape[1])
-            padded = np.zeros((MOST_PEOPLE, *pixels.shape[1:]), np.float32)
+            if not len(pixels):
+                return self._nobody()
+            source = skeletons.of_keypoints(pixels.shape[1], self.skeleton, skeleton)
+            if not skeletons.reachable(source, self.skeleton).any():
+                raise InputError(f"{source.name} keypoints have none of this model's joints: {self.skeleton.joints}")
+            padded = np.zeros((MAX_PEOPLE, *pixels.shape[1:]), np.float32)
             padded[: len(pixels)] = pixels
             people = jax.device_get(self._pipeline.from_keypoints(source, self._variables, frame, padded, len(pixels)))
             confidence = people.presence[: len(pixels)] * scores
@@ -126,16 +129,12 @@ class Estimator:
         empty = np.zeros((0, len(self.skeleton)), np.float32)
         return Poses(np.zeros((*empty.shape, 3), np.float32), empty, self.skeleton.joints, np.zeros(0, int), empty > 0)
 
-    def _check_skeleton(self, source: Skeleton, count: int) -> None:
-        if len(source) != count:
-            raise InputError(f"got {count} keypoints a person for a skeleton of {len(source)} joints")
-        if not skeletons.reachable(source, self.skeleton).any():
-            raise InputError(f"the keypoints ({source.name}) have none of this model's joints: {self.skeleton.joints}")
-
 
 def load_model(model: str | os.PathLike[str]) -> Model:
     shipped = sorted(path.stem for path in _SHIPPED.glob("*.safetensors"))
     if model in shipped:
+        if any((Path(model) / name / "logs").is_dir() for name in METHODS):
+            raise InputError(f"{model} is both a shipped model and a run folder here; for the folder, say ./{model}")
         return read_weights(_SHIPPED / f"{model}.safetensors")
     if Path(model).is_dir():
         # Orbax is slow to import, and only run folders need it.
@@ -148,6 +147,6 @@ def load_model(model: str | os.PathLike[str]) -> Model:
 
 
 def load(model: str | os.PathLike[str] = "default", modules: Iterable[str] | None = None) -> Estimator:
-    """A shipped model by name, a weights file or a run folder. `modules` picks some of its modules, such as "ab"."""
+    """A shipped model by name, a weights file or a run folder. `modules` picks some modules, such as ["a", "b"]."""
     loaded = load_model(model)
     return Estimator(loaded if modules is None else loaded.only(modules))

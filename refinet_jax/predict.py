@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -65,6 +66,7 @@ def predict(
     model: str | None = None,
     depth_unit: float = MILLIMETRE,
     progress: bool = False,
+    skeleton: str | None = None,
 ) -> Summary:
     """Writes the poses in every frame at `depth` to `output`. The arguments are `refinet predict`'s flags.
 
@@ -87,7 +89,7 @@ def predict(
         return image
 
     read(next(iter(files.values())))  # a wrong file or camera is refused before the model takes time to load
-    estimator = refinet_jax.load(model or "default")
+    estimator = functools.partial(refinet_jax.load(model or "default"), skeleton=skeleton)
     bar = tqdm(total=len(files), unit="frame", disable=None if progress else True, leave=False)
     try:
         with writer, bar:

@@ -20,7 +20,7 @@ PREDICT = ["predict", "--depth=depth", "--camera=camera.json", "--output=poses.c
 WITH_KEYPOINTS = [*PREDICT, "--keypoints=keypoints.json"]
 
 
-def echo(depth, camera, keypoints):
+def echo(depth, camera, keypoints, skeleton=None):
     """Puts each person's one joint at (first keypoint's x, 0, first pixel's depth); finds one person unaided."""
     xs = [-1] if keypoints is None else keypoints[:, 0, 0]
     xyz = np.array([[x, 0, depth[0, 0]] for x in xs], np.float32).reshape(-1, 1, 3)
@@ -114,7 +114,7 @@ def test_a_corrupt_file_is_named_and_finished_frames_are_kept():
     ("error", "said"), [(KeyboardInterrupt(), "interrupted; kept 1"), (InputError("too far"), "2.png: too far; kept 1")]
 )
 def test_stopping_in_the_second_frame_keeps_the_first(models, capsys, error, said):
-    def stop(depth, camera, keypoints):
+    def stop(depth, camera, keypoints, skeleton):
         if depth[0, 0] == 2000:
             raise error
         return echo(depth, camera, keypoints)
@@ -139,7 +139,7 @@ import refinet_jax, refinet_jax.cli
 for module in pkgutil.iter_modules(refinet_jax.__path__, "refinet_jax."):
     importlib.import_module(module.name)
 poses = types.SimpleNamespace(xyz=np.ones((1, 1, 3)), sigma=np.ones((1, 1)), joints=["head"])
-refinet_jax.load = lambda model: lambda *frame: poses
+refinet_jax.load = lambda model: lambda *frame, skeleton: poses
 refinet_jax.cli.main()
 print(sorted({"tensorflow", "tensorflow_datasets", "tensorboardX", "numba", "h5py"} & set(sys.modules)))
 """

@@ -130,9 +130,22 @@ def from_joints(joints: Iterable[str]) -> Skeleton:
     return next((named for named in NAMED.values() if named == custom), custom)
 
 
-def from_size(count: int, own: Skeleton | None = None) -> Skeleton:
-    """The skeleton that `count` keypoints stand for: a common one, or else a model's `own`."""
-    by_size = {len(skeleton): skeleton for skeleton in (*filter(None, [own]), *NAMED.values())}
+def of_keypoints(count: int, own: Skeleton, stated: Skeleton | str | None = None) -> Skeleton:
+    """The skeleton of `count` keypoints: the `stated` one, or else the common or `own` one of that size."""
+    if stated is not None:
+        choices = NAMED | {"own": own}
+        skeleton = choices.get(stated) if isinstance(stated, str) else stated
+        if skeleton is None:
+            raise InputError(f"there is no skeleton {stated!r}; the names are {', '.join(choices)}")
+        if len(skeleton) != count:
+            raise InputError(f"got {count} keypoints a person for a skeleton of {len(skeleton)} joints")
+        return skeleton
+    by_size = {len(skeleton): skeleton for skeleton in (own, *NAMED.values())}
+    if count == len(own) and set(own.joints) != set(by_size[count].joints):
+        raise InputError(
+            f"{count} keypoints could be {by_size[count].name} or your own {count} joints: "
+            f"say which, with --skeleton={by_size[count].name} or --skeleton=own"
+        )
     if count not in by_size:
         known = ", ".join(f"{size} ({skeleton.name})" for size, skeleton in sorted(by_size.items()))
         raise InputError(f"got {count} keypoints a person, but the known skeletons have {known}")

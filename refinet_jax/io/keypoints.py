@@ -8,16 +8,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from refinet_jax.errors import InputError
+from refinet_jax.geometry.camera import Camera
 from refinet_jax.io.depth import frame_number
 from refinet_jax.io.text import open_text
 
 MAX_BYTES = 128_000_000
 MAX_PEOPLE = 100
+LEAST_SCORE = 0.05
 
 _EXAMPLE = '[{"image_id": 0, "keypoints": [x, y, score, ...], "score": 0.9}, ...]'
+
+
+def _present(points: Float[np.ndarray, "*n 3"]) -> Bool[np.ndarray, "*n"]:
+    return np.isfinite(points).all(axis=-1) & (points[..., 2] >= LEAST_SCORE) & points[..., :2].any(axis=-1)
+
+
+def to_pixels(points: Float[np.ndarray, "*n 3"], camera: Camera) -> Float[np.ndarray, "*n 2"]:
+    """One frame's x, y and score as pixels, NaN where missing. If most lie in -1 to 2, they are fractions."""
+    pixels, present = points[..., :2], _present(points)
+    if present.any() and np.median(np.abs(pixels[present] - 0.5).max(axis=-1)) < 1.5:
+        pixels = pixels * np.array([camera.width, camera.height], np.float32) - 0.5
+    return np.where(present[..., None], pixels, np.nan)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +99,7 @@ def read_keypoints(path: Path) -> Keypoints:
 def _sorted(found: _Detections) -> Keypoints:
     frames = np.frombuffer(found.frames, np.int64)
     people = np.frombuffer(found.values, np.float32).reshape(len(frames), found.length // 3 or 17, 3)
-    present = np.isfinite(people).all(axis=-1) & (people[..., 2] > 0) & people[..., :2].any(axis=-1)
+    present = _present(people)
     people[~present] = 0
     # Joint scores come first, since a fragment of three joints can have the best detection score.
     order = np.lexsort((-np.frombuffer(found.scores, np.float32), -people[..., 2].sum(axis=-1), frames))

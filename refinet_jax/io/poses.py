@@ -26,10 +26,9 @@ class PoseWriter:
     Args:
         path: The file to write, which must end in `.csv`.
         inputs: Files that must not be overwritten.
-        timed: Whether there is a `time` column.
     """
 
-    def __init__(self, path: Path, inputs: Iterable[Path] = (), timed: bool = False) -> None:
+    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
         self.path = path
         self.frames = 0
         if path.suffix.lower() != ".csv" or path.is_dir():
@@ -39,7 +38,6 @@ class PoseWriter:
         for source in inputs if existing else ():
             if any(target.samefile(source) for target in existing):
                 raise InputError(f"writing {path} would overwrite the input {source}; choose another output")
-        self._timed = timed
         self._whole_bytes = 0
 
     def __enter__(self) -> Self:
@@ -53,13 +51,11 @@ class PoseWriter:
         joints: Sequence[str],
         xyz: Float[np.ndarray, "people J 3"],
         sigma: Float[np.ndarray, "people J"],
-        time: float | None = None,
     ) -> None:
         """Adds a frame. A joint that is not finite gets no row, and a sigma that is not finite an empty cell."""
-        last = [] if not self._timed else ["" if time is None else f"{time:.6f}"]
         names = [_as_text(joint) for joint in joints]
         self._append(
-            [frame, person, name, *map(_metres, (*point, doubt)), *last]
+            [frame, person, name, *map(_metres, (*point, doubt))]
             for person, (points, doubts) in enumerate(zip(xyz.tolist(), sigma.tolist(), strict=True))
             for name, point, doubt in zip(names, points, doubts, strict=True)
             if all(map(math.isfinite, point))
@@ -70,7 +66,7 @@ class PoseWriter:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         if not self._whole_bytes:
-            writer.writerow((*COLUMNS, "time") if self._timed else COLUMNS)
+            writer.writerow(COLUMNS)
         writer.writerows(rows)
         data = text.getvalue().encode()
         try:

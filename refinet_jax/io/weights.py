@@ -47,6 +47,7 @@ def write_weights(path: Path, model: Model) -> None:
         "modules": {name: describe_module(module) for name, module in model.modules.items()},
     }
     arrays = {key: np.ascontiguousarray(array, np.float16) for key, array in variables.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + ".partial")
     partial.write_bytes(safetensors.numpy.save(arrays, {_KEY: json.dumps(description)}))
     partial.replace(path)

@@ -47,7 +47,10 @@ class Estimate(NamedTuple):
 
 
 class Method(Protocol):
-    """One trainable module. It is a frozen dataclass, and its fields are its settings."""
+    """One trainable module. It is a frozen dataclass, and its fields are its settings.
+
+    For inference, all but the finder also have `refine(network, skeleton, frame, estimate) -> Estimate`.
+    """
 
     def network(self, skeleton: Skeleton) -> nn.Module: ...
 

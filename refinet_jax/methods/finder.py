@@ -17,7 +17,8 @@ from refinet_jax.methods.pose import body_centre
 from refinet_jax.models.backbone import STRIDE
 from refinet_jax.models.finder_net import FinderNet
 
-_VOTERS = 256
+_VOTERS = 320
+_LEAST_CHANCE = 0.3
 _CLUSTER = 0.3  # metres
 _LEAST_AREA = 0.04  # square metres of a person's surface
 _LEAST_CELLS = 1.5
@@ -93,10 +94,12 @@ class Finder:
         """The centres that most of a body's surface votes for, best first and then NaN."""
         depth, pitch, points = self._resample(frame)
         logits, offsets = network(depth, pitch)
-        chances = jnp.where(known(points), jax.nn.sigmoid(logits), 0).ravel()
-        chances, voters = jax.lax.top_k(chances, min(_VOTERS, len(chances)))
-        votes = jnp.nan_to_num(points + offsets).reshape(-1, 3)[voters]
-        areas = jnp.square(jnp.nan_to_num(points[..., 2]).ravel()[voters] * pitch * STRIDE)
+        chances = jax.nn.sigmoid(logits).ravel()
+        chances = jnp.where(known(points).ravel() & (chances > _LEAST_CHANCE), chances, 0)
+        areas = jnp.square(jnp.nan_to_num(points[..., 2]).ravel() * pitch * STRIDE)
+        # Far cells come first, so that a person who fills the frame does not crowd out one behind.
+        voters = jax.lax.top_k(chances * areas, min(_VOTERS, len(chances)))[1]
+        chances, areas, votes = chances[voters], areas[voters], jnp.nan_to_num(points + offsets).reshape(-1, 3)[voters]
         gaps = sum((jnp.square(axis[:, None] - axis) for axis in votes.T), jnp.zeros(()))
         near = gaps < _CLUSTER**2
 
@@ -109,5 +112,5 @@ class Finder:
             rest = jnp.where(gaps[peak] < (1.3 * _CLUSTER) ** 2, 0, weights)
             return number + enough, centres.at[number].set(centre), rest, members.sum() > _LEAST_CELLS
 
-        start = (jnp.int32(0), jnp.full((most, 3), jnp.nan), jnp.where(chances > 0.3, chances, 0), jnp.bool(True))
+        start = (jnp.int32(0), jnp.full((most, 3), jnp.nan), chances, jnp.bool(True))
         return jax.lax.while_loop(lambda state: (state[0] < most) & state[3], take, start)[1]

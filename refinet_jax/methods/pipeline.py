@@ -20,12 +20,23 @@ from refinet_jax.methods.refinet import ModuleA, ModuleB, ModuleC, place
 METHODS: dict[str, type] = {"a": ModuleA, "b": ModuleB, "c": ModuleC, "finder": Finder, "pose": Pose}
 """Every kind of module by its name in configs, run folders and weights files, in the order in which they run."""
 
+_FAMILIES = ({"a", "b", "c"}, {"finder", "pose"})
+
 MOST_FOUND = 16
 """The most people that the finder reports in a frame."""
 
 _SAME_PERSON = 0.25  # Poses whose middles are nearer than this, in metres, are one person found twice.
 # The probability of a person that is asked for when a detector has seen one, and when only the finder has.
 _LEAST_PRESENCE_WITH_KEYPOINTS, _LEAST_PRESENCE = 0.05, 0.5
+
+
+def check_family(names: Iterable[str]) -> None:
+    """Refuses modules that do not belong to one model."""
+    names = set(names)
+    if not any(names <= family for family in _FAMILIES):
+        raise InputError(
+            f"the modules {', '.join(sorted(names))} are of different models: give each its own run folder"
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,8 +52,11 @@ class Model:
     skeleton: Skeleton
     modules: dict[str, Module]
 
+    def __post_init__(self) -> None:
+        check_family(self.modules)
+
     def only(self, names: Iterable[str]) -> "Model":
-        names = set(names)
+        names = {names} if isinstance(names, str) else set(names)
         if not names or not names <= set(self.modules):
             raise InputError(
                 f"this model has the modules {', '.join(self.modules)}, but {sorted(names)} were asked for"

@@ -24,6 +24,8 @@ PAPER_PIXEL = 3 / 285.7
 """Metres that a pixel covers on a person in ITOP. It scales the paper's pixel sizes to other cameras and distances."""
 
 _REACH = 1.0  # A depth farther than this from the body's, in metres, is not on the body.
+_STEP = 0.35  # A depth this far behind both the body and a surface right beside it is a backdrop.
+_FEWEST_MEASURED = 3  # Fewer joints on the body than this are not a person.
 # The units of the networks' inputs and outputs: paper pixels for A, metres for B and C.
 _A_OFFSET, _B_POSE, _B_OFFSET, _C_POINTS, _C_OFFSET = 3.0, 0.4, 0.1, 0.1, 0.04
 
@@ -32,12 +34,15 @@ def place(frame: Frame, pixels: Float[Array, "J 2"]) -> Estimate:
     """Lifts keypoints. One just off the body takes the depth beside it; one farther off, that of the other joints."""
     z = lift(frame.depth, pixels, frame.intrinsics)[:, 2]
     body = body_depth(frame.depth, pixels, frame.intrinsics)
-    z = jnp.where(jnp.abs(z - body) < _REACH, z, nearest_surface(frame.depth, pixels, frame.intrinsics))
+    beside = nearest_surface(frame.depth, pixels, frame.intrinsics)
+    on_backdrop = z > jnp.maximum(body, beside) + _STEP
+    z = jnp.where((jnp.abs(z - body) < _REACH) & ~on_backdrop, z, beside)
     measured = jnp.abs(z - body) < _REACH
     middle = jnp.nan_to_num(jnp.nanmedian(jnp.where(measured, z, jnp.nan)), nan=body)
     xyz = camera_from_pixel(pixels, jnp.where(measured, z, middle), frame.intrinsics)
     xyz = jnp.where(known(xyz)[:, None], xyz, jnp.nan)
-    return Estimate(pixels, xyz, measured, jnp.full_like(z, jnp.nan), jnp.ones(()))
+    presence = (measured.sum() >= min(_FEWEST_MEASURED, len(pixels))).astype(jnp.float32)
+    return Estimate(pixels, xyz, measured, jnp.full_like(z, jnp.nan), presence)
 
 
 def noisy_pixels(frame: Frame, joints: Float[Array, "J 3"], sigma: Array | float, key: PRNGKeyArray) -> Array:

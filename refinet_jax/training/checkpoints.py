@@ -4,18 +4,19 @@ import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from orbax.checkpoint import v1 as ocp
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.io.weights import check_version, describe_module, restore_module
-from refinet_jax.methods.pipeline import METHODS, Model, Module
+from refinet_jax.methods.pipeline import METHODS, Model, Module, check_family
 from refinet_jax.training.config import Stage
 from refinet_jax.training.step import State
 
@@ -73,10 +74,13 @@ class Checkpoints:
     folder: Path
     stage: Stage
     skeleton: Skeleton
+    data: tuple[float, ...]
+    """Numbers that tell the training data from other data."""
 
     def save(self, state: State, module: Module) -> None:
         description = describe_module(module) | {
             "format_version": FORMAT_VERSION,
+            "data": list(self.data),
             "joints": list(self.skeleton.joints),
             "schedule": json.loads(json.dumps(dataclasses.asdict(self.stage.schedule))),
         }
@@ -88,6 +92,8 @@ class Checkpoints:
         """The newest state, or `fresh` if there is none. Refuses one that this run would not have made."""
         for path in _steps(self.folder)[-1:]:
             description, parts = _read(path, "variables", "optimizer")
+            if not np.allclose(description.get("data", self.data), self.data, rtol=1e-6, atol=1e-3):
+                raise InputError(f"{self.folder} was trained on other data: use another --workdir")
             stored = description["settings"] | description["schedule"]
             for key, value in json.loads(json.dumps(self.stage.settings)).items():
                 if stored.get(key, value) != value:
@@ -100,8 +106,9 @@ class Checkpoints:
         return fresh
 
 
-def check_skeleton(workdir: Path, skeleton: Skeleton) -> None:
-    """Refuses a run folder that holds a module for other joints."""
+def check_run(workdir: Path, modules: Iterable[str], skeleton: Skeleton) -> None:
+    """Refuses a run folder that holds a module of another model, or for other joints."""
+    check_family([*modules, *(name for name in METHODS if _steps(workdir / name))])
     for path in (path for name in METHODS for path in _steps(workdir / name)[-1:]):
         joints = _read(path, "variables")[0]["joints"]
         if tuple(joints) != skeleton.joints:

@@ -42,7 +42,8 @@ class Schedule:
         if self.optimizer == "muon":
             warm_up = optax.linear_schedule(0.02, 1, min(100, steps // 10 + 1))
             return lambda step: self.learning_rate * warm_up(step) * (1 - step / steps)
-        cuts = {round(steps * epoch / self.epochs): self.cut_factor for epoch in self.cuts}
+        places = [round(steps * epoch / self.epochs) for epoch in self.cuts]
+        cuts = {place: self.cut_factor ** places.count(place) for place in places}
         return optax.piecewise_constant_schedule(self.learning_rate, cuts)
 
     def transformation(self, steps: int) -> optax.GradientTransformation:
@@ -93,7 +94,7 @@ class Config:
     """The model's joints, where they are not simply the data's."""
 
     def overridden(self, overrides: Iterable[str]) -> "Config":
-        """Applies `module.key=value`, or `key=value` for every module that has the key."""
+        """Applies `module.key=value`, or `key=value` for every module that has the key. New `epochs` move the cuts."""
         stages = dict(self.stages)
         for override in overrides:
             target, _, text = (part.strip() for part in override.partition("="))
@@ -104,7 +105,11 @@ class Config:
                 likely = difflib.get_close_matches(target, keys, cutoff=0)
                 raise InputError(f"the config has no key {target}; the nearest are {', '.join(likely)}")
             for name in names:
-                stages[name] = stages[name].changed(key, _parse(target, text, stages[name].settings[key]))
+                old = stages[name].schedule
+                stages[name] = stages[name].changed(key, value := _parse(target, text, stages[name].settings[key]))
+                if key == "epochs":
+                    cuts = tuple(round(cut * value / old.epochs) for cut in old.cuts)
+                    stages[name] = stages[name].changed("steps", 0).changed("cuts", cuts)
         return dataclasses.replace(self, stages=stages)
 
 

@@ -12,15 +12,17 @@ from jaxtyping import Array, Bool, Float
 
 from refinet_jax import metrics
 from refinet_jax.errors import InputError
-from refinet_jax.estimator import LEAST_SCORE, Estimator
+from refinet_jax.estimator import Estimator
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import Camera, pixel_from_camera
 from refinet_jax.geometry.lifting import lift
 from refinet_jax.geometry.skeletons import Skeleton, convert
+from refinet_jax.io.keypoints import to_pixels
 from refinet_jax.methods.base import Frame, known
 from refinet_jax.methods.mistakes import detect
 from refinet_jax.methods.refinet import noisy_pixels
 from refinet_jax.records import Batch, Layout
+from refinet_jax.training.step import on_device_fields
 
 STARTS = {
     "detector": "the records' detector keypoints",
@@ -86,14 +88,15 @@ def _prepare(start: str, data: Skeleton, source: Skeleton, model: Skeleton, reco
     """A record's first keypoints, and in the model's skeleton its labels and plain lifting."""
     frame, joints, key = Frame(record["depth"], record["intrinsics"]), record["joints"], jax.random.key(seed)
     if start == "detector":
-        pixels = jnp.where(record["keypoints"][:, 2:] >= LEAST_SCORE, record["keypoints"][:, :2], jnp.nan)
+        pixels = record["pixels"]
     elif start == "mistakes":
         metre = frame.intrinsics[:2] / jnp.nanmean(joints[:, 2])
         pixels = metre * detect(key, data, pixel_from_camera(joints, frame.intrinsics) / metre, record["visible"])
     else:
         pixels = noisy_pixels(frame, joints, jnp.nan if start == "none" else 3.0, key)
     lifted = lift(frame.depth, convert(pixels, source, model), frame.intrinsics)
-    return jnp.column_stack([pixels, known(pixels)]), convert(joints, data, model), lifted
+    labels = jnp.where(np.isin(model.joints, data.joints)[:, None], convert(joints, data, model), jnp.nan)
+    return jnp.column_stack([pixels, known(pixels)]), labels, lifted
 
 
 def _records(batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -110,15 +113,15 @@ def run(estimator: Estimator, layout: Layout, batches: Iterable[Batch], start: s
         raise InputError("these records hold no detector keypoints: build the set with some, or start from noise")
     rows = []
     for number, record in enumerate(_records(batches)):
-        arrays = {
-            key: record[key] for key in ("depth", "intrinsics", "joints", "visible", "keypoints") if key in record
-        }
+        fx, fy, cx, cy = record["intrinsics"].tolist()
+        camera = Camera(fx, fy, cx, cy, layout.width, layout.height)
+        arrays = on_device_fields(record)
+        if start == "detector":
+            arrays["pixels"] = to_pixels(record["keypoints"], camera)
         salt = np.random.SeedSequence([seed, number]).generate_state(1)[0]
         keypoints, labels, lifted = jax.device_get(
             _prepare(start, layout.skeleton, source, estimator.skeleton, arrays, salt)
         )
-        fx, fy, cx, cy = record["intrinsics"].tolist()
-        camera = Camera(fx, fy, cx, cy, layout.width, layout.height)
         poses = estimator(record["depth"], camera, None if start == "none" else keypoints, source)
         xyz, measured = np.full_like(labels, np.nan), np.zeros(len(labels), bool)
         if len(poses):

@@ -13,13 +13,14 @@ from tqdm import tqdm
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import Estimator
 from refinet_jax.geometry import skeletons
+from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.methods.base import Variables
 from refinet_jax.methods.pipeline import Model, Module
-from refinet_jax.records import Source
+from refinet_jax.records import Batch, Source
 from refinet_jax.training import evaluation
-from refinet_jax.training.checkpoints import Checkpoints, check_skeleton
+from refinet_jax.training.checkpoints import Checkpoints, check_run
 from refinet_jax.training.config import Config, Stage
-from refinet_jax.training.step import Losses, Trainer, on_device_fields
+from refinet_jax.training.step import Losses, State, Trainer, on_device_fields
 
 SAVE_SECONDS = 300.0
 _SAVES = 10
@@ -40,16 +41,32 @@ def train(
     skeleton = config.skeleton or data.layout.skeleton
     if not skeletons.reachable(data.layout.skeleton, skeleton).all():
         raise InputError(f"this config is for the {skeleton.name} skeleton, and the data lacks some of its joints")
-    for name, stage in config.stages.items():
-        if stage.schedule.batch_size % jax.device_count():
-            raise InputError(f"{name}.batch_size must be a multiple of the {jax.device_count()} devices")
-    check_skeleton(workdir, skeleton)
+    check_run(workdir, config.stages, skeleton)
+    first = on_device_fields(next(data.batches(1, seed=0)))
+    fingerprint = len(data), float(np.nansum(first["joints"]))
+    stages = {name: stage.changed("steps", stage.schedule.length(len(data))) for name, stage in config.stages.items()}
+    trainers = {name: _checked_trainer(name, stage, skeleton, data, first) for name, stage in stages.items()}
     model = Model(skeleton, {})
-    for name, stage in config.stages.items():
-        stage = stage.changed("steps", stage.schedule.length(len(data)))
+    for name, stage in stages.items():
+        checkpoints = Checkpoints(workdir / name, stage, skeleton, fingerprint)
+        state = checkpoints.restore(jax.jit(trainers[name].init)(first))
         validate = _validator(model, name, stage, held_out or data)
-        variables = _train_module(Checkpoints(workdir / name, stage, skeleton), data, validate, save_seconds)
+        variables = _train_module(trainers[name], state, checkpoints, data, validate, save_seconds)
         model = _with(model, name, Module(stage.method, variables, np.zeros((2, len(skeleton)))))
+
+
+def _checked_trainer(name: str, stage: Stage, skeleton: Skeleton, data: Source, batch: Batch) -> Trainer:
+    """Traces a module before any is trained, so that settings which do not fit together are refused at once."""
+    schedule = stage.schedule
+    if schedule.batch_size % jax.device_count():
+        raise InputError(f"{name}.batch_size must be a multiple of the {jax.device_count()} devices")
+    optimizer = schedule.transformation(schedule.steps)
+    trainer = Trainer(stage.method, optimizer, skeleton, data.layout.skeleton, schedule.seed)
+    try:
+        jax.eval_shape(trainer.init, batch)
+    except (TypeError, ValueError, IndexError, ZeroDivisionError) as error:
+        raise InputError(f"module {name} cannot be built as {stage.method} for these joints: {error}") from error
+    return trainer
 
 
 def _with(model: Model, name: str, module: Module) -> Model:
@@ -95,12 +112,11 @@ def _check_finite(values: object, name: str, step: int) -> None:
         )
 
 
-def _train_module(checkpoints: Checkpoints, data: Source, validate: Validate, save_seconds: float) -> Variables:
+def _train_module(
+    trainer: Trainer, state: State, checkpoints: Checkpoints, data: Source, validate: Validate, save_seconds: float
+) -> Variables:
     name, schedule = checkpoints.folder.name, checkpoints.stage.schedule
     steps = schedule.steps
-    optimizer = schedule.transformation(steps)
-    trainer = Trainer(checkpoints.stage.method, optimizer, checkpoints.skeleton, data.layout.skeleton, schedule.seed)
-    state = checkpoints.restore(jax.jit(trainer.init)(on_device_fields(next(data.batches(1, schedule.seed)))))
     done = int(state.step)
     if done == steps:
         return state.variables

@@ -39,4 +39,12 @@ def test_a_skeleton_without_twins_cannot_be_mirrored():
 
 def test_an_unknown_number_of_keypoints_names_the_known_ones():
     with pytest.raises(InputError, match=r"17 \(coco17\)"):
-        skeletons.from_size(19)
+        skeletons.of_keypoints(19, ITOP15)
+
+
+def test_a_custom_skeleton_as_large_as_a_common_one_has_to_be_stated():
+    own = Skeleton("custom", ("pelvis", *COCO17.joints[1:]))
+    with pytest.raises(InputError, match="could be coco17 or your own"):
+        skeletons.of_keypoints(17, own)
+    assert [skeletons.of_keypoints(17, own, name) for name in ("own", "coco17")] == [own, COCO17]
+    assert skeletons.of_keypoints(15, own) == ITOP15

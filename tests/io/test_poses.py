@@ -20,12 +20,12 @@ def test_rows_appear_under_the_final_name_only_at_the_end(tmp_path):
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_time_comes_last_and_names_are_not_formulas(tmp_path):
-    with PoseWriter(tmp_path / "p.csv", timed=True) as writer:
-        writer.write(1, ["=SUM(A1,B1)"], XYZ[1:, 1:], SIGMA[1:, 1:], time=0.5)
+def test_names_are_not_formulas(tmp_path):
+    with PoseWriter(tmp_path / "p.csv") as writer:
+        writer.write(1, ["=SUM(A1,B1)"], XYZ[1:, 1:], SIGMA[1:, 1:])
     header, row = (tmp_path / "p.csv").read_text().splitlines()
-    assert header == HEADER.strip() + ",time"
-    assert row == '1,0,"\'=SUM(A1,B1)",2.0000,2.0000,2.0000,0.2000,0.500000'
+    assert header == HEADER.strip()
+    assert row == '1,0,"\'=SUM(A1,B1)",2.0000,2.0000,2.0000,0.2000'
 
 
 def test_a_full_disk_keeps_whole_frames_and_the_old_output(tmp_path):

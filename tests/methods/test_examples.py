@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from refinet_jax.geometry.skeletons import BODY26, ITOP15
 from refinet_jax.methods import mistakes
@@ -26,9 +27,10 @@ def examples(method, count=24):
 
 def test_module_a_points_at_the_ball_in_its_patch():
     (patches, _), targets = examples(ModuleA(missing=0.0, noise_px=2.0))
-    for patch, offset in zip(patches[:, WRISTS[0], 10:30, 10:30], targets.values[:, WRISTS[0]], strict=True):
-        rows, columns = np.nonzero(patch < patch.min() + 0.02 * np.ptp(patch))
-        np.testing.assert_allclose(np.array([columns.mean(), rows.mean()]) - 9.5, 3 * offset, atol=2)
+    for patch, offset in zip(patches[:, WRISTS[0]], targets.values[:, WRISTS[0]], strict=True):
+        balls, _ = ndimage.label(patch < patch.max() - 0.1)
+        rows, columns = np.nonzero(balls == balls[20, 20])
+        np.testing.assert_allclose(np.array([columns.mean(), rows.mean()]) - 19.5, 3 * offset, atol=0.7)
     assert np.abs(3 * targets.values).mean() > 1.2
     # The hidden left shoulder is the right one in a mirror image.
     assert {tuple(np.flatnonzero(~mask)) for mask in targets.mask} == {(2,), (3,)}
@@ -67,6 +69,15 @@ def test_a_keypoint_over_a_hole_or_a_wall_stays_at_the_body_s_depth():
         assert np.flatnonzero(~estimate.measured).tolist() == [0, WRISTS[0]]
         assert np.isnan(estimate.xyz[0]).all()
         assert estimate.xyz[WRISTS[0], 2] == pytest.approx(np.median(JOINTS[:, 2]) - figures.RADIUS, abs=0.03)
+
+
+def test_a_keypoint_just_off_a_limb_takes_its_depth_with_a_wall_close_behind():
+    pixels = figures.keypoints(JOINTS, CAMERA)[:, :2].astype(np.float32)
+    pixels[WRISTS[0], 0] += 12
+    estimate = place(Frame(np.where(FRAME.depth, FRAME.depth, 3300).astype(np.uint16), FRAME.intrinsics), pixels)
+    assert estimate.xyz[WRISTS[0], 2] == pytest.approx(JOINTS[WRISTS[0], 2], abs=figures.RADIUS)
+    assert estimate.presence == 1
+    assert place(FRAME, np.where(np.arange(15)[:, None] < 2, pixels, np.nan)).presence == 0
 
 
 def test_pose_targets_lie_behind_the_surface_of_the_crop():

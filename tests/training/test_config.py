@@ -30,5 +30,7 @@ def test_bad_overrides_are_refused(override, message):
 def test_steps_rescale_the_schedule():
     schedule = configs.named("refinet_b").stages["b"].schedule
     assert schedule.length(640) == 1000
+    assert configs.named("refinet_b").overridden(["epochs=20"]).stages["b"].schedule.cuts == (10, 15)
+    assert configs.named("default").overridden(["epochs=2"]).stages["pose"].schedule.length(640) == 20
     rate = configs.named("refinet_b").overridden(["steps=200"]).stages["b"].schedule.rate(200)
     assert [rate(step) for step in (99, 100, 149, 150)] == pytest.approx([1e-3, 1e-4, 1e-4, 1e-5])

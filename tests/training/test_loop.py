@@ -51,20 +51,31 @@ def test_a_resumed_run_ends_with_the_same_weights_and_saves_on_time(run, nearly_
     jax.tree.map(np.testing.assert_array_equal, *(read_run(each).modules["b"].variables for each in (run, nearly_done)))
 
 
-def test_another_config_or_skeleton_is_refused(run):
+def test_other_settings_data_or_skeletons_are_refused(run):
     with pytest.raises(rj.InputError, match=r"trained with noise_px=3\.0, not 4\.0"):
         loop.train(CONFIG.overridden(["noise_px=4"]), DATA, run)
     with pytest.raises(rj.InputError, match="another skeleton"):
         loop.train(configs.named("refinet_a"), figures.Figures(4, from_joints(ITOP15.joints[:8])), run)
+    with pytest.raises(rj.InputError, match="trained on other data"):
+        loop.train(CONFIG, figures.Figures(5), run)
+    with pytest.raises(rj.InputError, match="of different models"):
+        loop.train(configs.named("default"), DATA, run)
+    with pytest.raises(rj.InputError, match="module c cannot be built"):
+        loop.train(configs.named("refinet").overridden(["cube_mm=()"]), DATA, run)
+    assert [path.name for path in run.iterdir()] == ["b"]
     with pytest.raises(rj.InputError, match="another skeleton"):
         evaluation.check_joints(from_joints(ITOP15.joints[:8]), ITOP15)
 
 
 def test_a_loss_that_turns_nan_stops_the_run_and_keeps_the_last_checkpoint(nearly_done):
-    broken = figures.Figures()
-    broken.all["joints"][:, 4] = 1e30
+    class Broken(figures.Figures):
+        def batches(self, size, seed, start=0):
+            for batch in super().batches(size, seed, start):
+                batch["joints"][1:, 4] = 1e30
+                yield batch
+
     with pytest.raises(rj.InputError, match="turned NaN by step 20"):
-        loop.train(CONFIG, broken, nearly_done)
+        loop.train(CONFIG, Broken(), nearly_done)
     assert saved(nearly_done) == [18]
     assert read_run(nearly_done).skeleton == ITOP15
 
@@ -84,6 +95,14 @@ def test_one_module_is_a_usable_model_that_fills_in_joints(run):
     assert np.isfinite(poses.xyz).all()
     assert poses.sigma[0, 4] > 0
     assert np.median(np.linalg.norm(poses.xyz[0] - RECORD["joints"], axis=-1)) < figures.RADIUS
+
+
+def test_a_run_folder_named_like_a_shipped_model_is_not_shadowed(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "refinet").symlink_to(run)
+    with pytest.raises(rj.InputError, match=r"say \./refinet"):
+        rj.load("refinet")
+    assert rj.load("./refinet").modules == ("b",)
 
 
 def test_exported_weights_give_the_same_joints(run, tmp_path):
