@@ -19,6 +19,7 @@ from refinet_jax.methods.mistakes import detect
 from refinet_jax.models.pose_net import PoseNet, PoseOutputs, cell_centres
 
 _ASTRAY = 0.9  # A crop aimed farther than this from a person's centre, in metres, is not a crop of them.
+_AGREEMENT = 0.25  # Two looks that put a joint farther apart than this mean different limbs.
 
 
 def body_centre(skeleton: Skeleton, joints: Float[Array, "*n J 3"]) -> Float[Array, "*n 3"]:
@@ -126,13 +127,27 @@ class Pose:
         }
 
     def refine(self, network: Network, skeleton: Skeleton, frame: Frame, estimate: Estimate) -> Estimate:
-        """Aims at the keypoints or, with none, at the joints so far."""
+        """Aims at the keypoints or, with none, at the joints so far. A second look is mirrored, and joins the first."""
         target = _keypoint_centre(skeleton, frame, estimate.pixels)
         view = View.aimed_at(jnp.where(known(estimate.pixels).any(), target, body_centre(skeleton, estimate.xyz)))
+        again, order = ~jnp.isnan(estimate.sigma[0]), jnp.arange(len(skeleton))
+        if skeleton.mirror is not None:
+            view = view._replace(axes=view.axes.at[0].multiply(jnp.where(again, -1, 1)))
+            order = jnp.where(again, skeleton.mirror, order)
         crop = view.crop(*frame, self.crop_size, self.crop_metres)
-        outputs = network(*crop, view.from_pixels(estimate.pixels, frame.intrinsics))
-        return estimate._replace(
-            xyz=view.to_camera(outputs.joints),
-            sigma=jnp.exp(outputs.log_sigma),
+        outputs = network(*crop, view.from_pixels(estimate.pixels[order], frame.intrinsics))
+        look = estimate._replace(
+            xyz=view.to_camera(outputs.joints[order]),
+            sigma=jnp.exp(outputs.log_sigma[order]),
             presence=jax.nn.sigmoid(outputs.presence),
         )
+        return jax.tree.map(lambda joined, alone: jnp.where(again, joined, alone), _join(estimate, look), look)
+
+
+def _join(first: Estimate, second: Estimate) -> Estimate:
+    """Averages two looks by their sigmas. Where they disagree, the one that is surer of the whole body decides."""
+    share = first.sigma**2 / (first.sigma**2 + second.sigma**2)
+    surer = jnp.log(second.sigma / first.sigma).mean() < 0
+    share = jnp.where(distance(second.xyz - first.xyz) < _AGREEMENT, share, surer)
+    xyz = first.xyz + share[:, None] * (second.xyz - first.xyz)
+    return second._replace(xyz=xyz, sigma=first.sigma + share * (second.sigma - first.sigma))

@@ -92,7 +92,7 @@ class Checkpoints:
         """The newest state, or `fresh` if there is none. Refuses one that this run would not have made."""
         for path in _steps(self.folder)[-1:]:
             description, parts = _read(path, "variables", "optimizer")
-            if not np.allclose(description.get("data", self.data), self.data, rtol=1e-6, atol=1e-3):
+            if not np.allclose(description["data"], self.data, rtol=1e-6, atol=1e-3):
                 raise InputError(f"{self.folder} was trained on other data: use another --workdir")
             stored = description["settings"] | description["schedule"]
             for key, value in json.loads(json.dumps(self.stage.settings)).items():
