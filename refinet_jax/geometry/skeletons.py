@@ -170,7 +170,7 @@ def reachable(source: Skeleton, target: Skeleton) -> Bool[np.ndarray, "T"]:
 
 def convert(points: Float[Array, "*n S D"], source: Skeleton, target: Skeleton) -> Float[Array, "*n T D"]:
     """Maps points by joint name, deriving head, neck, torso and pelvis if need be. NaN is missing, in and out."""
-    result = jnp.full((*points.shape[:-2], len(target), points.shape[-1]), jnp.nan, points.dtype)
+    result = jnp.full((*points.shape[:-2], len(target), points.shape[-1]), jnp.nan)
     for groups in _recipes(source, target):
         sizes = groups.sum(axis=1, keepdims=True)
         total = jnp.where(groups[..., None], points[..., None, :, :], 0).sum(axis=-2)

@@ -18,7 +18,7 @@ from refinet_jax.models.backbone import STRIDE
 from refinet_jax.models.finder_net import FinderNet
 
 _VOTERS = 320
-_LEAST_CHANCE = 0.3
+_LEAST_CHANCE = 0.6
 _CLUSTER = 0.3  # metres
 _LEAST_AREA = 0.04  # square metres of a person's surface
 _LEAST_CELLS = 1.5

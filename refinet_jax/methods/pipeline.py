@@ -28,6 +28,7 @@ MOST_FOUND = 16
 _SAME_PERSON = 0.25  # Poses whose middles are nearer than this, in metres, are one person found twice.
 # The probability of a person that is asked for when a detector has seen one, and when only the finder has.
 _LEAST_PRESENCE_WITH_KEYPOINTS, _LEAST_PRESENCE = 0.05, 0.5
+_SUREST_JOINT = 0.1  # A find with no sigma under this, in metres, is far more often a plant or a coat than a person.
 
 
 def check_family(names: Iterable[str]) -> None:
@@ -126,7 +127,8 @@ class Pipeline:
 
         def person(slot: Array) -> Estimate:
             start = blank._replace(xyz=jnp.broadcast_to(centres[slot], blank.xyz.shape))
-            return jax.lax.fori_loop(0, 2, lambda _, estimate: self._refine(variables, frame, estimate), start)
+            found = jax.lax.fori_loop(0, 2, lambda _, estimate: self._refine(variables, frame, estimate), start)
+            return found._replace(presence=found.presence * (found.sigma.min() < _SUREST_JOINT))
 
         people = self._each(person, known(centres).sum(), MOST_FOUND, _LEAST_PRESENCE)
         middles = people.xyz.mean(axis=1)
