@@ -163,6 +163,7 @@ def _recipes(source: Skeleton, target: Skeleton) -> Bool[np.ndarray, "choices T 
     return recipes[recipes.any(axis=(1, 2)) | (np.arange(len(recipes)) == 0)]
 
 
+@functools.cache
 def reachable(source: Skeleton, target: Skeleton) -> Bool[np.ndarray, "T"]:
     """Which of the target's joints `convert` can give."""
     return _recipes(source, target).max(axis=(0, 2))

@@ -29,7 +29,7 @@ def _present(points: Float[np.ndarray, "*n 3"]) -> Bool[np.ndarray, "*n"]:
 def to_pixels(points: Float[np.ndarray, "*n 3"], camera: Camera) -> Float[np.ndarray, "*n 2"]:
     """One frame's x, y and score as pixels, NaN where missing. If most lie in -1 to 2, they are fractions."""
     pixels, present = points[..., :2], _present(points)
-    if present.any() and np.median(np.abs(pixels[present] - 0.5).max(axis=-1)) < 1.5:
+    if np.count_nonzero(np.abs(pixels[present] - 0.5) < 1.5) > np.count_nonzero(present) * 1.5:
         pixels = pixels * np.array([camera.width, camera.height], np.float32) - 0.5
     return np.where(present[..., None], pixels, np.nan)
 

@@ -40,8 +40,9 @@ def assert_same_update(before, one, other):
             np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(each.variables[collection])])
             for each in (before, state, other_state)
         )
-        # Rounding may tip a ReLU or a max the other way, which moves a few gradients by more than itself.
-        assert np.linalg.norm(new - other_new) < 0.01 * np.linalg.norm(new - old)
+        # Rounding may tip a ReLU or a max the other way. In module C that moves the update by over 1 %, as does
+        # changing the weights' last bit on one device.
+        assert np.linalg.norm(new - other_new) < 0.05 * np.linalg.norm(new - old)
 
 
 @pytest.mark.parametrize("name", METHODS)
