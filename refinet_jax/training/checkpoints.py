@@ -23,9 +23,14 @@ from refinet_jax.training.step import State
 FORMAT_VERSION = 1
 
 
-def _steps(folder: Path) -> list[Path]:
-    """The finished checkpoints, oldest first. Orbax gives a folder its plain name only when it is whole."""
-    return sorted((path for path in folder.glob("*") if path.name.isdecimal()), key=lambda path: int(path.name))
+def _newest(folder: Path) -> Path | None:
+    """The last finished checkpoint. Orbax gives a folder its plain name only when it is whole."""
+    finished = (path for path in folder.glob("*") if path.name.isdecimal())
+    return max(finished, key=lambda path: int(path.name), default=None)
+
+
+def _newest_by_module(workdir: Path) -> dict[str, Path]:
+    return {name: path for name in METHODS if (path := _newest(workdir / name))}
 
 
 @contextlib.contextmanager
@@ -55,11 +60,10 @@ def _read(path: Path, *parts: str) -> tuple[dict[str, Any], dict[str, Any]]:
 def read_run(workdir: Path) -> Model:
     """Each module at its newest checkpoint."""
     modules, joints = {}, set()
-    for name in METHODS:
-        for path in _steps(workdir / name)[-1:]:
-            description, parts = _read(path, "variables")
-            modules[name] = restore_module(name, description, parts["variables"])
-            joints.add(tuple(description["joints"]))
+    for name, path in _newest_by_module(workdir).items():
+        description, parts = _read(path, "variables")
+        modules[name] = restore_module(name, description, parts["variables"])
+        joints.add(tuple(description["joints"]))
     if not modules:
         raise InputError(f"{workdir} holds no checkpoint: give the --workdir of a training run that has saved one")
     if len(joints) > 1:
@@ -90,26 +94,28 @@ class Checkpoints:
 
     def restore(self, fresh: State) -> State:
         """The newest state, or `fresh` if there is none. Refuses one that this run would not have made."""
-        for path in _steps(self.folder)[-1:]:
-            description, parts = _read(path, "variables", "optimizer")
-            if not np.allclose(description["data"], self.data, rtol=1e-6, atol=1e-3):
-                raise InputError(f"{self.folder} was trained on other data: use another --workdir")
-            stored = description["settings"] | description["schedule"]
-            for key, value in json.loads(json.dumps(self.stage.settings)).items():
-                if stored.get(key, value) != value:
-                    raise InputError(
-                        f"{self.folder} was trained with {key}={stored[key]}, not {value}: "
-                        "repeat its settings to resume it, or use another --workdir"
-                    )
-            optimizer = jax.tree.unflatten(jax.tree.structure(fresh.optimizer), parts["optimizer"]["leaves"])
-            return State(fresh.step + int(path.name), parts["variables"], optimizer)
-        return fresh
+        path = _newest(self.folder)
+        if path is None:
+            return fresh
+        description, parts = _read(path, "variables", "optimizer")
+        if not np.allclose(description["data"], self.data, rtol=1e-6, atol=1e-3):
+            raise InputError(f"{self.folder} was trained on other data: use another --workdir")
+        stored = description["settings"] | description["schedule"]
+        for key, value in json.loads(json.dumps(self.stage.settings)).items():
+            if stored.get(key, value) != value:
+                raise InputError(
+                    f"{self.folder} was trained with {key}={stored[key]}, not {value}: "
+                    "repeat its settings to resume it, or use another --workdir"
+                )
+        optimizer = jax.tree.unflatten(jax.tree.structure(fresh.optimizer), parts["optimizer"]["leaves"])
+        return State(fresh.step + int(path.name), parts["variables"], optimizer)
 
 
 def check_run(workdir: Path, modules: Iterable[str], skeleton: Skeleton) -> None:
     """Refuses a run folder that holds a module of another model, or for other joints."""
-    check_family([*modules, *(name for name in METHODS if _steps(workdir / name))])
-    for path in (path for name in METHODS for path in _steps(workdir / name)[-1:]):
+    saved = _newest_by_module(workdir)
+    check_family([*modules, *saved])
+    for path in saved.values():
         joints = _read(path, "variables")[0]["joints"]
         if tuple(joints) != skeleton.joints:
             raise InputError(
