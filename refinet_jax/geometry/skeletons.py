@@ -28,7 +28,8 @@ def _mirror_name(joint: str) -> str:
 # Each joint's parents in order of preference: a skeleton's bone goes to the first that it has.
 _LEFT_PARENTS = {
     "torso": ("pelvis",),
-    "neck": ("torso", "pelvis"),
+    "spine": ("pelvis",),
+    "neck": ("torso", "spine", "pelvis"),
     "head": ("neck",),
     "nose": ("head", "neck"),
     "left_eye": ("nose",),
@@ -50,6 +51,7 @@ _MEANS = {
     "neck": (_both("shoulder"),),
     "pelvis": (_both("hip"),),
     "torso": (_both("shoulder", "hip"),),
+    "spine": (_both("shoulder", "hip"),),
     "head": (_both("ear"), _both("eye"), ("nose",), ("left_ear",), ("right_ear",)),
 }
 _ARM, _LEG = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle")
@@ -121,7 +123,10 @@ OPENPOSE18 = Skeleton(
         *map(_mirror_name, _both("eye", "ear")),
     ),
 )
-NAMED = {skeleton.name: skeleton for skeleton in (ITOP15, COCO17, OPENPOSE18, BODY26)}
+VOTING16 = Skeleton("voting16", ("head", "neck", "spine", "pelvis", *_both(*_ARM, *_LEG)))
+# The skeletons that their size alone tells. Sixteen keypoints from a detector are more likely MPII's than ours.
+_COMMON = (ITOP15, COCO17, OPENPOSE18, BODY26)
+NAMED = {skeleton.name: skeleton for skeleton in (*_COMMON, VOTING16)}
 
 
 def from_joints(joints: Iterable[str]) -> Skeleton:
@@ -140,7 +145,7 @@ def of_keypoints(count: int, own: Skeleton, stated: Skeleton | str | None = None
         if len(skeleton) != count:
             raise InputError(f"got {count} keypoints a person for a skeleton of {len(skeleton)} joints")
         return skeleton
-    by_size = {len(skeleton): skeleton for skeleton in (own, *NAMED.values())}
+    by_size = {len(skeleton): skeleton for skeleton in (own, *_COMMON)}
     if count == len(own) and set(own.joints) != set(by_size[count].joints):
         raise InputError(
             f"{count} keypoints could be {by_size[count].name} or your own {count} joints: "
@@ -170,7 +175,7 @@ def reachable(source: Skeleton, target: Skeleton) -> Bool[np.ndarray, "T"]:
 
 
 def convert(points: Float[Array, "*n S D"], source: Skeleton, target: Skeleton) -> Float[Array, "*n T D"]:
-    """Maps points by joint name, deriving head, neck, torso and pelvis if need be. NaN is missing, in and out."""
+    """Maps points by joint name, deriving those of the head and trunk if need be. NaN is missing, in and out."""
     result = jnp.full((*points.shape[:-2], len(target), points.shape[-1]), jnp.nan)
     for groups in _recipes(source, target):
         sizes = groups.sum(axis=1, keepdims=True)
