@@ -6,7 +6,10 @@ from typing import Any
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera
+from refinet_jax.io.cameras.ros import from_camera_info
 from refinet_jax.io.text import open_text
+
+__all__ = ["from_camera_info", "read_camera", "write_camera"]
 
 MAX_BYTES = 1_000_000
 
