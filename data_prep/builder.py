@@ -1,30 +1,28 @@
-"""The one path from a source of records to TFRecord shards: every data set is built here, by TFDS."""
+"""The one path from a source of records to TFRecord shards: every data set is written here, by TFDS."""
 
-import collections
-import concurrent.futures
 import contextlib
 import dataclasses
 import functools
 import io
 import itertools
 import json
-import multiprocessing
 import os
-import signal
 import types
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from data_prep.workers import cores, in_order
 from refinet_jax.errors import InputError
 from refinet_jax.records import Layout, Record
 from refinet_jax.training import shard_format
 from refinet_jax.training.shard_format import IDS, IMAGES, SPLITS, Metadata
 
 RECORDS_PER_SHARD = 1024
+_FRAME = 320 * 240  # the next two count records of up to this many pixels; a larger one counts as several
 _RECORDS_PER_TASK = 32
 _RECORDS_PER_WORKER = 1000  # with fewer, starting a process costs more than it saves
 _TFRECORD_FRAMING = 16  # bytes around each record: its length and two checksums
@@ -81,20 +79,14 @@ def build(
         counts = {name: split.count for name, split in splits.items()}
         fields = tuple(sorted(next(iter(splits.values())).record(0)))
         encoder = _Encoder(Metadata(layout, fields, counts, dict(source)), splits)
+        weight = max(layout.height * layout.width // _FRAME, 1)
         if workers is None:
-            workers = min(_cores(), sum(counts.values()) // _RECORDS_PER_WORKER)
-        with contextlib.closing(_examples(encoder, workers)) as examples:
-            _write(data_dir, encoder.metadata, examples)
+            workers = min(cores(), weight * sum(counts.values()) // _RECORDS_PER_WORKER)
+        step = max(_RECORDS_PER_TASK // weight, 1)
+        tasks = ((name, range(count)[i : i + step]) for name, count in counts.items() for i in range(0, count, step))
+        with contextlib.closing(in_order(encoder, tasks, workers)) as examples:
+            _write(data_dir, encoder.metadata, itertools.chain.from_iterable(examples))
     return shard_format.read_metadata(data_dir).counts
-
-
-def report(data_dir: str | Path, counts: Mapping[str, int]) -> str:
-    """The line that a builder's command prints when it ends."""
-    return f"{data_dir}: " + ", ".join(f"{count} {name}" for name, count in counts.items()) + " records"
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +96,8 @@ class _Encoder:
     metadata: Metadata
     splits: Mapping[str, Split]
 
-    def __call__(self, split: str, indices: range) -> list[Example]:
+    def __call__(self, task: tuple[str, range]) -> list[Example]:
+        split, indices = task
         # Level 1 decodes several times faster than zlib or PNG, and training shares its cores with the reader.
         compress = shard_format.import_extra("zstandard").ZstdCompressor(level=1).compress
         return [self._encode(self.splits[split].record(i), f"{split} record {i}", compress) for i in indices]
@@ -121,38 +114,6 @@ class _Encoder:
         if "tags" in record:
             example["tags"] = "\n".join(record["tags"])
         return example
-
-
-_worker_encoder: _Encoder
-
-
-def _start_worker(encoder: _Encoder) -> None:
-    global _worker_encoder
-    _worker_encoder = encoder
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-
-
-def _work(split: str, indices: range) -> list[Example]:
-    return _worker_encoder(split, indices)
-
-
-def _examples(encoder: _Encoder, workers: int) -> Generator[Example]:
-    """Every split's examples in order, with only a few in memory at a time."""
-    tasks = (
-        (name, range(start, min(start + _RECORDS_PER_TASK, count)))
-        for name, count in encoder.metadata.counts.items()
-        for start in range(0, count, _RECORDS_PER_TASK)
-    )
-    if workers <= 1:
-        for task in tasks:
-            yield from encoder(*task)
-        return
-    context = multiprocessing.get_context("spawn")  # JAX and TensorFlow do not survive a fork
-    with concurrent.futures.ProcessPoolExecutor(workers, context, _start_worker, (encoder,)) as pool:
-        pending = collections.deque(pool.submit(_work, *task) for task in itertools.islice(tasks, 3 * workers))
-        while pending:
-            yield from pending.popleft().result()
-            pending.extend(pool.submit(_work, *task) for task in itertools.islice(tasks, 1))
 
 
 def _features(tfds: Any, metadata: Metadata) -> Any:

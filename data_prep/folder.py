@@ -15,7 +15,7 @@ import numpy as np
 from absl import flags
 from jaxtyping import Float
 
-from data_prep import builder, job
+from data_prep import builder, checked, job
 from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import NEAREST_DEPTH, Camera
@@ -81,6 +81,7 @@ def build(
     keypoints: Path | None = None,
     depth_unit: float = MILLIMETRE,
     skeleton: str | None = None,
+    check: bool = True,
 ) -> dict[str, int]:
     """Builds the labelled frames in `source`; the last `held_out` of them become the test split."""
     if not 0 <= held_out <= 1:
@@ -117,7 +118,8 @@ def build(
         "test": builder.Split(tested, functools.partial(frames.record, trained)),
     }
     layout = Layout(labels.skeleton, camera.height, camera.width, keypoint_skeleton)
-    return builder.build(data_dir, layout, description, splits)
+    notes = checked.dropped(str(source / "depth"), {"no labels": len(found) - len(files)})
+    return checked.build(data_dir, layout, description, splits, notes, check)
 
 
 def choose_keypoints(source: Path, flag: str | None) -> Path | None:
@@ -129,9 +131,10 @@ def choose_keypoints(source: Path, flag: str | None) -> Path | None:
     return source / flag if not Path(flag).exists() and (source / flag).exists() else Path(flag)
 
 
-def _build_from_flags(source: Path, data_dir: Path) -> dict[str, int]:
-    keypoints = choose_keypoints(source, flags.FLAGS.keypoints)
-    counts = build(source, data_dir, flags.FLAGS.held_out, keypoints, flags.FLAGS.depth_unit, flags.FLAGS.skeleton)
+def _build_from_flags(source: Path, data_dir: Path, check: bool) -> dict[str, int]:
+    given = flags.FLAGS
+    keypoints = choose_keypoints(source, given.keypoints)
+    counts = build(source, data_dir, given.held_out, keypoints, given.depth_unit, given.skeleton, check)
     print(f"detector keypoints: {keypoints or 'none'}")
     return counts
 

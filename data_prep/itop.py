@@ -3,8 +3,10 @@
 python -m data_prep.itop --source=DIR --data_dir=DIR [--view=top]
 """
 
+import concurrent.futures
 import contextlib
 import dataclasses
+import functools
 import gzip
 import hashlib
 import shutil
@@ -18,7 +20,7 @@ import numpy as np
 from absl import flags
 from jaxtyping import Bool, Float, Int
 
-from data_prep import builder, job
+from data_prep import builder, checked, job
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import ITOP15
@@ -48,14 +50,15 @@ class _Rows:
     """Some rows of a pair of files, whose depth maps are read one at a time."""
 
     depth_path: Path
-    depth: Any
+    plain: Path
+    """The same file, unpacked."""
     labels: _Labels
     rows: Int[np.ndarray, "n"]
 
     def record(self, index: int) -> Record:
         row = self.rows[index]
-        with _reading(self.depth_path):
-            metres = self.depth[row].astype(np.float32)
+        with _open(self.depth_path, self.plain) as file:
+            metres = file["data"][row].astype(np.float32)
         person, frame = map(int, self.labels.ids[row])
         return Record(
             depth=to_millimetres(metres),
@@ -69,9 +72,12 @@ class _Rows:
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _open(path: Path, plain: Path) -> Iterator[Any]:
+    """The HDF5 file `plain`. Errors name `path`, which it was unpacked from."""
+    h5py = import_extra("h5py")
     try:
-        yield
+        with h5py.File(plain, "r", locking=False) as file:
+            yield file
     except _FILE_ERRORS as error:
         raise InputError(f"cannot read {path} as an ITOP file; is it cut off? ({error})") from error
 
@@ -91,26 +97,20 @@ def _find(source: Path, view: str) -> dict[str, list[Path]]:
     return found
 
 
-@contextlib.contextmanager
-def _open(path: Path, scratch: Path) -> Iterator[Any]:
-    """An HDF5 file. HDF5 needs to seek, so a gzipped one is first unpacked to a nameless file in `scratch`."""
-    h5py = import_extra("h5py")
-    with contextlib.ExitStack() as stack:
-        plain: Any = path
-        if path.suffix == ".gz":
-            plain = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
-            try:
-                with gzip.open(path) as packed:
-                    shutil.copyfileobj(packed, plain, 1 << 20)
-            except _FILE_ERRORS as error:
-                raise InputError(f"cannot unpack {path} into {scratch}: {error}") from error
-        with _reading(path):
-            file = stack.enter_context(h5py.File(plain, "r"))
-        yield file
+def _unpack(scratch: Path, path: Path) -> Path:
+    """HDF5 needs to seek, so a gzipped file is first unpacked into `scratch`."""
+    if path.suffix != ".gz":
+        return path
+    try:
+        with gzip.open(path) as packed, (scratch / path.stem).open("wb") as plain:
+            shutil.copyfileobj(packed, plain, 1 << 20)
+    except _FILE_ERRORS as error:
+        raise InputError(f"cannot unpack {path} into {scratch.parent}: {error}") from error
+    return scratch / path.stem
 
 
-def _read_labels(path: Path, scratch: Path) -> _Labels:
-    with _open(path, scratch) as file, _reading(path):
+def _read_labels(path: Path, plain: Path) -> _Labels:
+    with _open(path, plain) as file:
         count = len(file["id"])
         joints = file["real_world_coordinates"][:].astype(np.float32).reshape(count, len(ITOP15), 3)
         return _Labels(
@@ -127,31 +127,34 @@ def _fingerprint(path: Path) -> str:
         return f"{path.stat().st_size}:{hashlib.sha256(file.read(1 << 20)).hexdigest()[:16]}"
 
 
-def build(source: Path, data_dir: Path, view: str = "side") -> dict[str, int]:
+def build(source: Path, data_dir: Path, view: str = "side", check: bool = True) -> dict[str, int]:
     """Builds the valid frames of a view. People 04 and 05 of the train files become the validation split."""
     files = _find(source, view)
     description = {"kind": "itop", "view": view} | {p.name: _fingerprint(p) for pair in files.values() for p in pair}
     if builder.is_built(data_dir, description):
         return read_metadata(data_dir).counts
     data_dir.mkdir(parents=True, exist_ok=True)
-    splits = {}
-    with contextlib.ExitStack() as stack:
+    splits, notes = {}, []
+    with tempfile.TemporaryDirectory(prefix="incomplete.", dir=data_dir) as scratch:
+        paths = [path for pair in files.values() for path in pair]
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            plain = dict(zip(paths, pool.map(functools.partial(_unpack, Path(scratch)), paths), strict=True))
         for part, (depth_path, labels_path) in files.items():
-            labels = _read_labels(labels_path, data_dir)
-            file = stack.enter_context(_open(depth_path, data_dir))
-            with _reading(depth_path):
-                depth = file["data"]
+            labels = _read_labels(labels_path, plain[labels_path])
+            notes += checked.dropped(labels_path.name, {"marked invalid": int(np.sum(~labels.valid))})
+            with _open(depth_path, plain[depth_path]) as file:
+                shape = file["data"].shape
             expected = (len(labels.ids), CAMERA.height, CAMERA.width)
-            if depth.shape != expected:
-                raise InputError(f"{depth_path} holds depth of shape {depth.shape}, but its labels need {expected}")
+            if shape != expected:
+                raise InputError(f"{depth_path} holds depth of shape {shape}, but its labels need {expected}")
             held = np.isin(labels.ids[:, 0], VALIDATION_PEOPLE) & (part == "train")
             for name, chosen in ((part, ~held), ("validation", held)):
                 if len(rows := np.flatnonzero(labels.valid & chosen)):
-                    splits[name] = builder.Split(len(rows), _Rows(depth_path, depth, labels, rows).record)
+                    splits[name] = builder.Split(len(rows), _Rows(depth_path, plain[depth_path], labels, rows).record)
         layout = Layout(ITOP15, CAMERA.height, CAMERA.width)
-        return builder.build(data_dir, layout, description, splits, workers=1)  # open files cannot be pickled
+        return checked.build(data_dir, layout, description, splits, notes, check)
 
 
 if __name__ == "__main__":
     flags.DEFINE_enum("view", VIEWS[0], VIEWS, "The camera: side, which papers call front, or top.")
-    job.run(lambda source, data_dir: build(source, data_dir, flags.FLAGS.view))
+    job.run(lambda source, data_dir, check: build(source, data_dir, flags.FLAGS.view, check))

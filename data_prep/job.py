@@ -8,8 +8,10 @@ from pathlib import Path
 
 from absl import app, flags, logging
 
-from data_prep import builder
+from data_prep import checked
 from refinet_jax.errors import InputError, one_line_errors
+
+_MOST_NOTES = 12
 
 
 def _parse(argv: list[str]) -> list[str]:
@@ -37,15 +39,30 @@ def launch(main: Callable[[], None], interrupted: str = "interrupted") -> None:
         sys.exit(interrupted)
 
 
-def run(build: Callable[[Path, Path], Mapping[str, int]]) -> None:
-    """A builder's job: calls `build(source, data_dir)` and prints the sizes of the splits."""
-    source = flags.DEFINE_string("source", None, "The folder to read.", module_name=sys.argv[0])
-    data_dir = flags.DEFINE_string("data_dir", None, "The folder to write the data set to.", module_name=sys.argv[0])
+def define_builder_flags() -> None:
+    flags.DEFINE_string("data_dir", None, "The folder to write the data set to.", module_name=sys.argv[0])
+    flags.DEFINE_boolean("check_labels", True, "Whether to stop if the labels miss the body.", module_name=sys.argv[0])
+
+
+def report(data_dir: Path, counts: Mapping[str, int]) -> None:
+    """Prints what a build left out or doubted, then the sizes of its splits."""
+    notes = checked.read_notes(data_dir)
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"and {len(notes) - _MOST_NOTES} more; see {data_dir / checked.NOTES}"]
+    for note in notes:
+        print(note, file=sys.stderr)
+    print(f"{data_dir}: " + ", ".join(f"{count} {name}" for name, count in counts.items()) + " records")
+
+
+def run(build: Callable[[Path, Path, bool], Mapping[str, int]]) -> None:
+    """A builder's job: calls `build(source, data_dir, check_labels)` and reports on the set."""
+    flags.DEFINE_string("source", None, "The folder to read.", module_name=sys.argv[0])
+    define_builder_flags()
 
     def main() -> None:
-        if not (source.value and data_dir.value):
+        given = flags.FLAGS
+        if not (given.source and given.data_dir):
             raise InputError("--source and --data_dir are required; see --help")
-        counts = build(Path(source.value), Path(data_dir.value))
-        print(builder.report(data_dir.value, counts))
+        report(Path(given.data_dir), build(Path(given.source), Path(given.data_dir), given.check_labels))
 
     launch(main, "interrupted; no data set was written")

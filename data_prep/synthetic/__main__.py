@@ -1,4 +1,4 @@
-"""Renders synthetic people to shards, with a contact sheet of the first of them.
+"""Renders synthetic people to shards, with a contact sheet of some of them.
 
 python -m data_prep.synthetic --data_dir=DIR [--source=BVH_FOLDER] [--frames=N] [--seed=N] [--color]
 """
@@ -7,13 +7,13 @@ from pathlib import Path
 
 from absl import flags
 
-from data_prep import builder, job
+from data_prep import job
 from data_prep.synthetic import shards
 from data_prep.synthetic.people import SyntheticPeople
 from refinet_jax.errors import InputError
 
 FLAGS = flags.FLAGS
-flags.DEFINE_string("data_dir", None, "The folder to write the data set to.")
+job.define_builder_flags()
 flags.DEFINE_string("source", None, "A folder of CMU BVH files. Without it, every pose is made by rule.")
 flags.DEFINE_string("test_source", None, "A folder of other BVH files, for a test split of held-out bodies.")
 flags.DEFINE_integer("frames", 20_000, "The size of the train split.")
@@ -27,8 +27,11 @@ def main() -> None:
     if not FLAGS.data_dir:
         raise InputError("--data_dir is required; see --help")
     motion, test_motion = (Path(path).expanduser() if path else None for path in (FLAGS.source, FLAGS.test_source))
-    people = SyntheticPeople(motion, FLAGS.frames, FLAGS.seed, FLAGS.color, height=FLAGS.height, width=FLAGS.width)
-    print(builder.report(FLAGS.data_dir, shards.build(Path(FLAGS.data_dir).expanduser(), people, test_motion)))
+    people = SyntheticPeople(
+        motion, FLAGS.frames, FLAGS.seed, FLAGS.color, height=FLAGS.height, width=FLAGS.width, skip_bad_motion=True
+    )
+    data_dir = Path(FLAGS.data_dir).expanduser()
+    job.report(data_dir, shards.build(data_dir, people, test_motion, FLAGS.check_labels))
 
 
 if __name__ == "__main__":

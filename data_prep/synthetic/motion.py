@@ -70,18 +70,33 @@ def read_take(path: Path) -> Take:
 
 
 class MotionLibrary:
-    """The sound frames of one BVH file, or of every one below a folder."""
+    """The sound frames of one BVH file, or of every one below a folder.
 
-    def __init__(self, source: Path) -> None:
+    With `skip_bad`, a file that cannot be read is left out. `skipped` says why for each file that gave no frame.
+    """
+
+    def __init__(self, source: Path, skip_bad: bool = False) -> None:
         source = Path(source)
         if not source.exists():
             raise InputError(f"the motion folder {source} does not exist")
         paths = [source] if source.is_file() else sorted(p for p in source.rglob("*") if p.suffix.lower() == ".bvh")
-        takes = [take.poses[take.sound].astype(np.float32) for take in map(read_take, paths)]
-        if not sum(map(len, takes)):
-            raise InputError(f"found no BVH motion in {source}")
-        self.poses = np.concatenate(takes)
-        self.clips = np.repeat(np.arange(len(takes)), list(map(len, takes)))
+        takes: dict[int, Float[np.ndarray, "frames 22 3"]] = {}
+        self.skipped: list[str] = []
+        for number, path in enumerate(paths):
+            try:
+                take = read_take(path)
+            except InputError as error:
+                if not skip_bad:
+                    raise
+                self.skipped.append(str(error))
+                continue
+            takes[number] = take.poses[take.sound].astype(np.float32)
+            if not len(takes[number]):
+                self.skipped.append(f"{path} has no frame after its first that is clear of jumps")
+        if not sum(map(len, takes.values())):
+            raise InputError("; ".join([f"found no BVH motion in {source}", *self.skipped[:1]]))
+        self.poses = np.concatenate(list(takes.values()))
+        self.clips = np.repeat(list(takes), list(map(len, takes.values())))
         self._cumulative = np.cumsum(_rarity(self.poses))
 
     def draw(self, dice: Dice, favour_rare: bool = True) -> tuple[rig.Pose, int]:

@@ -39,6 +39,7 @@ class SyntheticPeople:
         held_out_bodies: Draws the bodies that are kept for testing, in place of the others.
         mocap_only: Draws frames of `motion` evenly and as they were captured, and no pose by rule.
         threads: How many threads render for `batches`.
+        skip_bad_motion: Leaves out the files of `motion` that cannot be read; `library.skipped` says why.
     """
 
     motion: Path | None = None
@@ -50,6 +51,7 @@ class SyntheticPeople:
     width: int = 320
     mocap_only: bool = False
     threads: int = 2
+    skip_bad_motion: bool = False
 
     def __post_init__(self) -> None:
         if min(self.frames, self.threads) < 1:
@@ -64,7 +66,7 @@ class SyntheticPeople:
 
     @functools.cached_property
     def library(self) -> MotionLibrary | None:
-        return None if self.motion is None else MotionLibrary(self.motion)
+        return None if self.motion is None else MotionLibrary(self.motion, self.skip_bad_motion)
 
     @property
     def layout(self) -> Layout:

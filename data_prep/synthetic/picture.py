@@ -5,14 +5,12 @@ import dataclasses
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
+from data_prep import surface
 from data_prep.synthetic import props, raster
 from data_prep.synthetic.scenes import Scene
 from refinet_jax.geometry.skeletons import BODY26
 
-# How far below the surface that shows it a joint can lie, in an adult of average build.
-_BURIED = {"nose": 0.04, "eye": 0.04, "ear": 0.06, "shoulder": 0.14, "elbow": 0.11, "wrist": 0.09, "hip": 0.21}
-_BURIED |= {"knee": 0.14, "ankle": 0.12, "head": 0.17, "neck": 0.19, "pelvis": 0.22, "toe": 0.07, "heel": 0.07}
-_DEPTHS = np.array([_BURIED[joint.split("_")[-1]] for joint in BODY26.joints])
+_DEPTHS = surface.burial(BODY26)
 
 
 @dataclasses.dataclass(frozen=True)

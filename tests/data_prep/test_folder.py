@@ -30,8 +30,8 @@ def source(tmp_path):
     write_camera(source / "camera.json", Camera(fx=10, fy=11, cx=4, cy=3, width=8, height=6))
     for frame in range(1, 22):
         save_depth(source / "depth" / f"{frame}.png", 2000 + 4 * frame)
-    rows = [f"{frame},{joint},0,0,{frame}" for frame in range(1, 21) for joint in ("head", "tail")]
-    rows.remove("2,tail,0,0,2")
+    rows = [f"{frame},{joint},0,0,{2 + frame / 256}" for frame in range(1, 21) for joint in ("head", "tail")]
+    rows.remove(f"2,tail,0,0,{2 + 2 / 256}")
     (source / "labels.csv").write_text("\n".join(["frame,joint,x,y,z", *rows]))
     return source
 
@@ -39,7 +39,7 @@ def source(tmp_path):
 def test_the_last_tenth_is_held_out(source, tmp_path):
     assert folder.build(source, tmp_path / "set") == {"train": 18, "test": 2}
     train, test = (next(Shards(tmp_path / "set", split).in_order(2)) for split in ("train", "test"))
-    assert test["frame"].tolist() == test["joints"][:, 0, 2].tolist() == [19, 20]
+    assert test["frame"].tolist() == (256 * (test["joints"][:, 0, 2] - 2)).tolist() == [19, 20]
     assert test["depth"][:, 0, 0].tolist() == [2076, 2080]
     assert train["intrinsics"][0].tolist() == [10, 11, 4, 3]
     assert train["visible"].tolist() == [[True, True], [True, False]]
@@ -51,14 +51,21 @@ def test_the_command_stores_the_labelled_persons_keypoints(source, tmp_path):
     people = [{"image_id": 1, "keypoints": [x, 3, score] * 17} for x, score in ((7, 1), (4.5, 0.5))]
     (source / "keypoints.json").write_text(json.dumps(people))
     options = [f"--source={source}", f"--data_dir={tmp_path / 'set'}", "--held_out=1", "--depth_unit=0.00025"]
-    done = run_command(*options)
+    done = run_command(*options, "--nocheck_labels")
     assert done.returncode == 0, done.stderr
     assert done.stdout == f"detector keypoints: {source / 'keypoints.json'}\n{tmp_path / 'set'}: 20 test records\n"
+    assert f"skipped 1 frame of {source / 'depth'}: no labels\n" in done.stderr
     shards = Shards(tmp_path / "set", "test")
     batch = next(shards.in_order(2))
     assert shards.layout.keypoint_skeleton == COCO17
     assert batch["keypoints"][:, 0].tolist() == [[4.5, 3, 0.5], [0, 0, 0]]
     assert batch["depth"][0, 0, 0] == 501
+
+
+def test_a_wrong_unit_stops_the_build_and_leaves_a_sheet(source, tmp_path):
+    with pytest.raises(InputError, match=r"in the train split, only 0% .* likely cause: .*contact_sheet\.png"):
+        folder.build(source, tmp_path / "set", depth_unit=0.01)
+    assert [path.name for path in (tmp_path / "set").iterdir()] == ["contact_sheet.png"]
 
 
 def test_a_moved_source_is_the_same_and_a_changed_one_is_not(source, tmp_path):

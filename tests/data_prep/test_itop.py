@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from data_prep import itop
+from data_prep import checked, itop
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import pixel_from_camera
 from refinet_jax.geometry.skeletons import ITOP15
@@ -20,7 +20,7 @@ def write_files(folder, view, packed=False):
         count = len(people)
         ids = np.array([f"{person:02}_{row:05}" for row, person in enumerate(people)], "S8")
         depth = np.zeros((count, 240, 320), np.float16)
-        depth[:, ROW, COLUMN] = Z + np.arange(count) / 8
+        depth[:, ROW, COLUMN] = Z + np.arange(count) / 64
         point = [(COLUMN - 160) * 0.0035 * Z, (120 - ROW) * 0.0035 * Z, Z]
         labels = {
             "is_valid": (np.arange(count) != 1).astype(np.uint8),
@@ -42,15 +42,24 @@ def test_splits_units_and_axes(tmp_path, view, packed):
     data_dir = tmp_path / "set"
     counts = {"train": 3, "validation": 2, "test": 2}
     assert itop.build(tmp_path, data_dir, view) == itop.build(tmp_path, data_dir, view) == counts
-    assert [path.name for path in data_dir.iterdir()] == ["refinet_records"]
+    assert {path.name for path in data_dir.iterdir()} == {"refinet_records", checked.SHEET, checked.NOTES}
+    assert f"skipped 1 frame of ITOP_{view}_test_labels" in checked.read_notes(data_dir)[-1]
     shards = Shards(data_dir, "validation")
     batch = next(shards.in_order(9))
     assert shards.layout.skeleton == ITOP15
     assert (batch["subject"].tolist(), batch["frame"].tolist()) == ([4, 5], [0, 2])
-    assert batch["depth"][:, ROW, COLUMN].tolist() == [2500, 2750]
+    assert batch["depth"][:, ROW, COLUMN].tolist() == [2500, 2531]
     assert np.flatnonzero(~batch["visible"][0]).tolist() == [3]
     pixel = pixel_from_camera(batch["joints"][0, 0], batch["intrinsics"][0])
     np.testing.assert_allclose(pixel, [COLUMN, ROW], atol=0.05)
+
+
+def test_labels_with_y_down_are_refused(tmp_path):
+    write_files(tmp_path, "side")
+    with h5py.File(tmp_path / "ITOP_side_train_labels.h5", "r+") as file:
+        file["real_world_coordinates"][:, :, 1] *= -1
+    with pytest.raises(InputError, match="y points up"):
+        itop.build(tmp_path, tmp_path / "set")
 
 
 @pytest.mark.parametrize("packed", [False, True])

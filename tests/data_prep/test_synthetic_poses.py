@@ -153,6 +153,16 @@ def test_rare_poses_are_favoured(tmp_path):
     assert np.mean([library.draw(dice, favour_rare=False)[1] for _ in range(500)]) < 0.1
 
 
+def test_bad_files_can_be_skipped_and_keep_their_numbers(tmp_path):
+    (tmp_path / "a.bvh").write_text("HIERARCHY")
+    write_motion(tmp_path / "b.bvh", [])
+    write_motion(tmp_path / "c.bvh", [-80, -75])
+    library = motion.MotionLibrary(tmp_path, skip_bad=True)
+    assert library.clips.tolist() == [2, 2]
+    cut, empty = library.skipped
+    assert "a.bvh is not a whole BVH file" in cut and "b.bvh has no frame" in empty
+
+
 def test_motion_that_cannot_be_used(tmp_path):
     with pytest.raises(InputError, match="does not exist"):
         motion.MotionLibrary(tmp_path / "nowhere")
