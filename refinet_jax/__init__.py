@@ -4,5 +4,6 @@ from refinet_jax.errors import InputError
 from refinet_jax.estimator import Estimator, Poses, load
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import Skeleton
+from refinet_jax.tracking import TrackedPoses, Tracker, track
 
-__all__ = ["Camera", "Estimator", "InputError", "Poses", "Skeleton", "load"]
+__all__ = ["Camera", "Estimator", "InputError", "Poses", "Skeleton", "TrackedPoses", "Tracker", "load", "track"]
