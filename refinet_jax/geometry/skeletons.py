@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -124,9 +126,64 @@ OPENPOSE18 = Skeleton(
     ),
 )
 VOTING16 = Skeleton("voting16", ("head", "neck", "spine", "pelvis", *_both(*_ARM, *_LEG)))
+_FEET = (*_side("left", "big_toe", "small_toe", "heel"), *_side("right", "big_toe", "small_toe", "heel"))
+OPENPOSE15 = Skeleton("openpose15", ("head", *OPENPOSE18.joints[1:14], "torso"))
+OPENPOSE25 = Skeleton("openpose25", (*OPENPOSE18.joints[:8], "pelvis", *OPENPOSE18.joints[8:], *_FEET))
+MEDIAPIPE33 = Skeleton(
+    "mediapipe33",
+    (
+        "nose",
+        *(joint for side in ("left", "right") for joint in _side(side, "eye_inner", "eye", "eye_outer")),
+        *_both("ear", "mouth", *_ARM, "pinky", "index", "thumb", *_LEG, "heel", "big_toe"),
+    ),
+)
+WHOLEBODY133 = Skeleton(
+    "wholebody133",
+    (
+        *COCO17.joints,
+        *_FEET,
+        *(f"face_{i}" for i in range(68)),
+        *(f"{side}_hand_{i}" for side in ("left", "right") for i in range(21)),
+    ),
+)
 # The skeletons that their size alone tells. Sixteen keypoints from a detector are more likely MPII's than ours.
-_COMMON = (ITOP15, COCO17, OPENPOSE18, BODY26)
-NAMED = {skeleton.name: skeleton for skeleton in (*_COMMON, VOTING16)}
+_COMMON = (ITOP15, COCO17, OPENPOSE18, OPENPOSE25, BODY26, MEDIAPIPE33, WHOLEBODY133)
+NAMED = {skeleton.name: skeleton for skeleton in (*_COMMON, VOTING16, OPENPOSE15)}
+
+# Names without their underscores, as `LBigToe`, `big_toe_l` and `left_bigtoe` all come to `leftbigtoe`.
+_STANDARD = {joint.replace("_", ""): joint for skeleton in NAMED.values() for joint in skeleton.joints}
+_SYNONYMS = dict.fromkeys(("hip", "hips", "midhip", "hipcenter"), "pelvis") | {
+    side + name: f"{side}_{part}"
+    for side in ("left", "right")
+    for name, part in (("footindex", "big_toe"), ("hand", "wrist"), ("foot", "ankle"))
+}
+
+
+def snake_case(name: str) -> str:
+    """`left_wrist` for `Left Wrist` or `LeftWrist`, so that mirroring and keypoints find the joint."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\w)[\s-]+(?=\w)", "_", unicodedata.normalize("NFC", name)).lower()
+
+
+def _standard_names(joints: Sequence[str]) -> list[str]:
+    """Our names for joints such as `lwrist` or `knee_right`. A hand is the wrist only where there is no wrist."""
+    names = list(joints)
+    for table in (_STANDARD, _SYNONYMS):
+        for i, joint in enumerate(names):
+            bare = re.sub(r"[\W_]", "", joint)
+            sided = re.sub(r"^(.+?)[\W_]+(l|r|left|right)$", r"\2\1", joint)
+            sided = re.sub(r"^(l)(?:eft)?|^r(?:ight)?", lambda m: "left" if m[1] else "right", sided)
+            standard = table.get(bare) or table.get(re.sub(r"[\W_]", "", sided))
+            if standard and standard not in names:
+                names[i] = standard
+    return names
+
+
+def containing(joints: Sequence[str]) -> tuple[Skeleton, Int[np.ndarray, "n"]]:
+    """The smallest common skeleton that has all these joints, or else a custom one, and where each stands in it."""
+    names = _standard_names([snake_case(joint) for joint in joints])
+    custom = Skeleton("custom", tuple(names))
+    skeleton = next((common for common in _COMMON if set(names) <= set(common.joints)), custom)
+    return skeleton, skeleton.indices(names)
 
 
 def from_joints(joints: Iterable[str]) -> Skeleton:
@@ -138,7 +195,7 @@ def from_joints(joints: Iterable[str]) -> Skeleton:
 def of_keypoints(count: int, own: Skeleton, stated: Skeleton | str | None = None) -> Skeleton:
     """The skeleton of `count` keypoints: the `stated` one, or else the common or `own` one of that size."""
     if stated is not None:
-        choices = NAMED | {"own": own}
+        choices = NAMED | {"halpe26": BODY26, "own": own}
         skeleton = choices.get(stated) if isinstance(stated, str) else stated
         if skeleton is None:
             raise InputError(f"there is no skeleton {stated!r}; the names are {', '.join(choices)}")
@@ -161,10 +218,11 @@ def of_keypoints(count: int, own: Skeleton, stated: Skeleton | str | None = None
 def _recipes(source: Skeleton, target: Skeleton) -> Bool[np.ndarray, "choices T S"]:
     """For each target joint, the groups of source joints that can stand for it, best first."""
     recipes = np.zeros((1 + max(map(len, _MEANS.values())), len(target), len(source)), bool)
-    for t, joint in enumerate(target.joints):
-        for choice, group in enumerate([(joint,), *_MEANS.get(joint, ())]):
-            if set(group) <= set(source.joints):
-                recipes[choice, t, source.indices(group)] = True
+    columns = {name: i for names in (_standard_names(source.joints), source.joints) for i, name in enumerate(names)}
+    for t, (joint, standard) in enumerate(zip(target.joints, _standard_names(target.joints), strict=True)):
+        for choice, group in enumerate([(joint if joint in columns else standard,), *_MEANS.get(standard, ())]):
+            if set(group) <= set(columns):
+                recipes[choice, t, [columns[name] for name in group]] = True
     return recipes[recipes.any(axis=(1, 2)) | (np.arange(len(recipes)) == 0)]
 
 

@@ -48,3 +48,25 @@ def test_a_custom_skeleton_as_large_as_a_common_one_has_to_be_stated():
         skeletons.of_keypoints(17, own)
     assert [skeletons.of_keypoints(17, own, name) for name in ("own", "coco17")] == [own, COCO17]
     assert skeletons.of_keypoints(15, own) == ITOP15
+
+
+@pytest.mark.parametrize(
+    ("count", "coco"),
+    [
+        (25, [0, 16, 15, 18, 17, 5, 2, 6, 3, 7, 4, 12, 9, 13, 10, 14, 11, 19, 22, 21, 24]),
+        (26, [*range(17), 20, 21, 24, 25]),
+        (33, [0, 2, 5, 7, 8, 11, 12, 13, 14, 15, 16, 23, 24, 25, 26, 27, 28, 31, 32, 29, 30]),
+        (133, [*range(17), 17, 20, 19, 22]),
+    ],
+)
+def test_detectors_joints_are_taken_from_their_published_places(count, coco):
+    target = Skeleton("custom", (*COCO17.joints, "left_big_toe", "right_big_toe", "left_heel", "right_heel"))
+    source = skeletons.of_keypoints(count, ITOP15)
+    assert convert(np.arange(count, dtype=np.float32)[:, None], source, target)[:, 0].tolist() == coco
+    assert skeletons.reachable(source, ITOP15).all() and skeletons.reachable(source, skeletons.VOTING16).all()
+
+
+def test_other_spellings_of_a_joint_match():
+    target = Skeleton("custom", ("lwrist", "knee_right", "left_hand", "r_foot", "mid_hip", "lip"))
+    joints = convert(np.arange(17, dtype=np.float32)[:, None], COCO17, target)[:, 0]
+    np.testing.assert_array_equal(joints, [9, 14, np.nan, 16, 11.5, np.nan])
