@@ -1,11 +1,14 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from refinet_jax.errors import InputError
-from refinet_jax.io import depth
+from refinet_jax.io import depth, images
 
 COUNTS = np.array([[0, 1234, 65535], [40000, 8, 3000]], np.uint16)
+MM = np.arange(1000, 1048, dtype=np.uint16).reshape(6, 8)
 
 
 @pytest.fixture
@@ -26,7 +29,7 @@ def test_other_units_become_metres(png):
     np.testing.assert_allclose(read, [[0, 0.3085, 0], [10, 0.002, 0.75]], rtol=1e-6)
 
 
-@pytest.mark.parametrize("unit", [0, -0.001, 1000, float("nan")])
+@pytest.mark.parametrize("unit", [0, -0.001, 1, 1000, float("nan")])
 def test_impossible_unit_is_refused(png, unit):
     with pytest.raises(InputError, match="metres in one count"):
         depth.read_depth(png, unit)
@@ -43,7 +46,7 @@ def test_metres_out_of_range_become_holes():
 )
 def test_pictures_of_depth_are_refused_with_advice(png, mode, kind, named):
     Image.new(mode, (4, 4)).save(png, kind)
-    with pytest.raises(InputError, match=f"depth.png is .*{named}.*16-bit"):
+    with pytest.raises(InputError, match=f"depth.png: it is .*{named}.*16-bit"):
         depth.read_depth(png)
 
 
@@ -63,7 +66,7 @@ def test_a_wrong_checksum_is_noticed(png):
 
 
 def test_size_limit(png, monkeypatch):
-    monkeypatch.setattr(depth, "MAX_PIXELS", 5)
+    monkeypatch.setattr(images, "MAX_PIXELS", 5)
     with pytest.raises(InputError, match="3x2; the limit is 5"):
         depth.read_depth(png)
 
@@ -85,8 +88,94 @@ def test_a_lone_unnumbered_file_is_frame_zero(png):
 
 @pytest.mark.parametrize(
     ("names", "cause"),
-    [(("01.png", "1.png"), "both frame 1"), (("a.png", "b.png"), "need frame numbers"), (("1.jpg",), "no PNG files")],
+    [(("01.png", "1.png"), "both frame 1"), (("a.png", "b.png"), "need frame numbers"), (("1.jpg",), "no PNG.*raw")],
 )
 def test_unusable_folders_are_refused(tmp_path, names, cause):
     with pytest.raises(InputError, match=cause):
         frames_of(tmp_path, *names)
+
+
+def pgm(maxval):
+    return lambda path: path.write_bytes(b"P5\n# a Kinect\n8 6\n%d\n" % maxval + MM.astype(">u2").tobytes())
+
+
+def image(values, **options):
+    return lambda path: Image.fromarray(values).save(path, **options)
+
+
+def array(values):
+    def save(path):
+        with path.open("wb") as file:
+            (np.savez_compressed if path.suffix == ".npz" else np.save)(file, values)
+
+    return save
+
+
+def double_tiff(path):
+    tags = {256: 8, 257: 6, 258: 64, 262: 1, 273: 8, 278: 6, 279: 384, 339: 3}
+    directory = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    path.write_bytes(b"II*\0" + struct.pack("<I", 392) + (MM / 1000).tobytes() + b"\x08\0" + directory + bytes(4))
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "unit"),
+    [
+        ("1.PGM", pgm(65535), None),
+        ("1.pgm", pgm(4095), None),
+        ("1.TIF", image(MM, compression="tiff_lzw"), None),
+        ("1.tiff", image(MM.astype(">u2")), None),
+        ("1.tiff", image((MM / 1000).astype(np.float32)), None),
+        ("1.tiff", image(MM.astype(np.float32)), 0.001),
+        ("1.tiff", double_tiff, None),
+        ("1.png", image(MM * 10), 0.0001),
+        ("1.NPY", array(MM[..., None].astype(">u2")), None),
+        ("1.npy", array(np.asfortranarray(MM / 1000)), 1),
+        ("1.npy", array(MM.astype(np.int64) * 1000), 1e-6),
+        ("1.npz", array(MM[None].astype(np.int32)), None),
+    ],
+)
+def test_every_format_gives_the_same_depth(tmp_path, name, save, unit):
+    save(tmp_path / name)
+    read = depth.read_depth(depth.find_frames(tmp_path)[1], unit)
+    assert read.dtype in (np.uint16, np.float32)
+    np.testing.assert_allclose(read * (1 if read.dtype == np.uint16 else 1000), MM, rtol=1e-6)
+
+
+def test_every_form_of_hole_becomes_zero():
+    assert depth.from_counts(np.array([[2.5, np.nan, np.inf, -np.inf, -1, 65535, 1e300]])).tolist() == [[2.5] + [0] * 6]
+    assert depth.from_counts(np.array([[2500, -1, 65535, 65536 + 2500]])).tolist() == [[2500, 0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (np.zeros((6, 8, 3), np.uint8), "8-bit.*16-bit"),
+        (np.zeros((6, 8, 3)), r"shape is \[6, 8, 3\]"),
+        (np.full((6, 8), None), "pickles are not loaded"),
+        (np.zeros((2, 6, 8)), "a stack of frames where one"),
+    ],
+)
+def test_other_arrays_are_refused(tmp_path, values, cause):
+    np.save(tmp_path / "1.npy", values)
+    with pytest.raises(InputError, match=rf"1\.npy.*{cause}"):
+        depth.read_depth(tmp_path / "1.npy")
+
+
+def test_a_huge_array_is_refused_by_its_header(tmp_path):
+    with (tmp_path / "1.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (10**5, 10**6)})
+    with pytest.raises(InputError, match="1000000x100000; the limit"):
+        depth.read_depth(tmp_path / "1.npy")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("name", "save"), [("1.pgm", pgm(4095)), ("1.tif", image(MM)), ("1.npy", array(MM)), ("1.npz", array(MM))]
+)
+def test_other_cut_off_files_are_named(tmp_path, name, save):
+    save(path := tmp_path / name)
+    whole = path.read_bytes()
+    for kept in (0, 9, 40, len(whole) - 30):
+        path.write_bytes(whole[:kept])
+        with pytest.raises(InputError, match=f"cannot read the depth file .*{name}"):
+            depth.read_depth(path)
