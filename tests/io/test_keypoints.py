@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from refinet_jax.errors import InputError
-from refinet_jax.io import keypoints
+from refinet_jax.io import detections, keypoints
 
 
 def person(image_id, x=10.0, joints=17, **more):
@@ -33,8 +33,8 @@ def test_a_fragment_comes_last_and_an_empty_detection_is_dropped(read):
 
 
 def test_every_form_of_missing_joint_becomes_zeros(read):
-    joints = [[5, 6, 2], [5, 6, 0], [np.nan, np.nan, 1], [None, None, None], [0, 0, 0.9], [-1, -1, -1]]
-    assert read([{"image_id": 0, "keypoints": joints}]).at(0)[0].tolist() == [[5, 6, 2]] + [[0, 0, 0]] * 5
+    joints = [[5, 6, 2], [5, 6, 0], [np.nan, np.nan, 1], [None, None, None], [0, 0, 0.9], [-1, -1, -1], [-1, -1, 1]]
+    assert read([{"image_id": 0, "keypoints": joints}]).at(0)[0].tolist() == [[5, 6, 2]] + [[0, 0, 0]] * 6
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_every_form_of_missing_joint_becomes_zeros(read):
         ([person(1.5)], "image_id must be"),
         ([person(0, x="a")], "detection 1"),
         ([{"image_id": 0, "keypoints": [1, 2] * 17}], "x, y and a score"),
-        ([{"image_id": 0, "keypoints": [[1, 2]] * 18}], "x, y and a score"),
+        ([{"image_id": 0, "keypoints": [[1, 2, 3, 4]] * 18}], "x, y and a score"),
         ([person(0), {"image_id": 1, "keypoints": [1] * 54}], "18 keypoints, but the first has 17"),
         ([person(4)] * 101, "frame 4 has 101 people"),
     ],
@@ -58,7 +58,7 @@ def test_errors_name_the_file_and_the_cause(read, entries, cause):
 
 
 def test_size_limit(read, monkeypatch):
-    monkeypatch.setattr(keypoints, "MAX_BYTES", 100)
+    monkeypatch.setattr(detections, "MAX_BYTES", 100)
     with pytest.raises(InputError, match="the limit is 100"):
         read([person(0)])
 
