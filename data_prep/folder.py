@@ -119,6 +119,8 @@ def build(
     }
     layout = Layout(labels.skeleton, camera.height, camera.width, keypoint_skeleton)
     notes = checked.dropped(str(source / "depth"), {"no labels": len(found) - len(files)})
+    if camera != Camera(camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height):
+        notes.append("warning: the camera's distortion, turns, mirroring and colour camera are ignored")
     return checked.build(data_dir, layout, description, splits, notes, check)
 
 

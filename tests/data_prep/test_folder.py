@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data_prep import folder
+from data_prep import checked, folder
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import COCO17
@@ -44,7 +44,7 @@ def test_the_last_tenth_is_held_out(source, tmp_path):
     assert train["intrinsics"][0].tolist() == [10, 11, 4, 3]
     assert train["visible"].tolist() == [[True, True], [True, False]]
     assert np.isnan(train["joints"][1, 1]).all()
-    assert "keypoints" not in train
+    assert "keypoints" not in train and len(checked.read_notes(tmp_path / "set")) == 1
 
 
 def test_the_command_stores_the_labelled_persons_keypoints(source, tmp_path):
@@ -66,6 +66,12 @@ def test_a_wrong_unit_stops_the_build_and_leaves_a_sheet(source, tmp_path):
     with pytest.raises(InputError, match=r"in the train split, only 0% .* likely cause: .*contact_sheet\.png"):
         folder.build(source, tmp_path / "set", depth_unit=0.01)
     assert [path.name for path in (tmp_path / "set").iterdir()] == ["contact_sheet.png"]
+
+
+def test_a_lens_gives_a_warning(source, tmp_path):
+    write_camera(source / "camera.json", Camera(10, 11, 4, 3, 8, 6, distortion=(0.1, 0, 0, 0)))
+    folder.build(source, tmp_path / "set")
+    assert "distortion" in checked.read_notes(tmp_path / "set")[-1]
 
 
 def test_a_moved_source_is_the_same_and_a_changed_one_is_not(source, tmp_path):
