@@ -69,7 +69,8 @@ def test_a_wrong_unit_stops_the_build_and_leaves_a_sheet(source, tmp_path):
 
 
 def test_a_lens_gives_a_warning(source, tmp_path):
-    write_camera(source / "camera.json", Camera(10, 11, 4, 3, 8, 6, distortion=(0.1, 0, 0, 0)))
+    lens = {"width": 8, "height": 6, "fx": 10, "fy": 11, "ppx": 4, "ppy": 3, "coeffs": [0.1, 0, 0, 0, 0]}
+    (source / "camera.json").write_text(json.dumps(lens))
     folder.build(source, tmp_path / "set")
     assert "distortion" in checked.read_notes(tmp_path / "set")[-1]
 
