@@ -62,6 +62,10 @@ def _check_raw(image: Image.Image) -> None:
         grey = image.mode in ("L", "LA", "1")
         kind = "a JPEG" if image.format == "JPEG" else "an 8-bit grey" if grey else "a colour"
         raise InputError(f"it is {kind} image, not raw depth; {HOW_TO_EXPORT}")
+    if isinstance(image, TiffImagePlugin.TiffImageFile) and image.mode in ("I", "F"):
+        compressed = image.info["compression"] != "raw"
+        if compressed and image.tag_v2.prefix == TiffImagePlugin.MM:  # Pillow swaps their bytes twice
+            raise InputError("it is a compressed big-endian TIFF; save it little-endian or uncompressed")
 
 
 def _pgm_values(image: ImageFile.ImageFile) -> Num[np.ndarray, "H W"]:

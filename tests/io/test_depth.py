@@ -1,4 +1,5 @@
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -111,10 +112,19 @@ def array(values):
     return save
 
 
-def double_tiff(path):
-    tags = {256: 8, 257: 6, 258: 64, 262: 1, 273: 8, 278: 6, 279: 384, 339: 3}
-    directory = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
-    path.write_bytes(b"II*\0" + struct.pack("<I", 392) + (MM / 1000).tobytes() + b"\x08\0" + directory + bytes(4))
+def float_tiff(dtype):
+    """A deflated TIFF of metres, in layouts that Pillow does not write."""
+    order, data = dtype[0], zlib.compress((MM / 1000).astype(dtype).tobytes())
+    tags = {256: 8, 257: 6, 258: 8 * int(dtype[2]), 259: 8, 262: 1, 273: 122, 278: 6, 279: len(data), 339: 3}
+    header = (b"II" if order == "<" else b"MM") + struct.pack(order + "HIH", 42, 8, len(tags))
+    directory = b"".join(struct.pack(order + "HHII", tag, 4, 1, value) for tag, value in tags.items())
+    return lambda path: path.write_bytes(header + directory + bytes(4) + data)
+
+
+def test_a_tiff_that_pillow_would_misread_is_refused(tmp_path):
+    float_tiff(">f4")(tmp_path / "1.tif")
+    with pytest.raises(InputError, match="compressed big-endian"):
+        depth.read_depth(tmp_path / "1.tif")
 
 
 @pytest.mark.parametrize(
@@ -126,7 +136,7 @@ def double_tiff(path):
         ("1.tiff", image(MM.astype(">u2")), None),
         ("1.tiff", image((MM / 1000).astype(np.float32)), None),
         ("1.tiff", image(MM.astype(np.float32)), 0.001),
-        ("1.tiff", double_tiff, None),
+        ("1.tiff", float_tiff("<f8"), None),
         ("1.png", image(MM * 10), 0.0001),
         ("1.NPY", array(MM[..., None].astype(">u2")), None),
         ("1.npy", array(np.asfortranarray(MM / 1000)), 1),
