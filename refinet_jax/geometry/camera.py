@@ -1,4 +1,4 @@
-"""A camera as users describe it, and the pinhole projection that compiled code uses. Pixel centres lie at whole numbers."""
+"""Cameras as users describe them, and the pinhole projection of compiled code. Pixel centres lie at whole numbers."""
 
 import dataclasses
 import math

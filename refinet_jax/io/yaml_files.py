@@ -28,7 +28,9 @@ def _matrix(loader: _Loader, node: yaml.MappingNode) -> np.ndarray:
 
 
 _Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _matrix)
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"), "-+.0123456789"
+)
 
 
 def parse_yaml(text: str) -> dict[str, Any]:

@@ -1,47 +1,121 @@
-"""Camera files: Open3D's JSON."""
+"""Camera files. Their contents tell the format, whatever they are called."""
 
+import contextlib
+import dataclasses
 import json
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera
+from refinet_jax.io.cameras import documents, plain_text
 from refinet_jax.io.cameras.ros import from_camera_info
+from refinet_jax.io.cameras.streams import Size, Streams, choose
 from refinet_jax.io.text import open_text
+from refinet_jax.io.yaml_files import parse_yaml
 
-__all__ = ["from_camera_info", "read_camera", "write_camera"]
+__all__ = ["Calibration", "from_camera_info", "read_calibration", "read_camera", "write_camera"]
 
 MAX_BYTES = 1_000_000
 
-_EXAMPLE = '{"width": 640, "height": 480, "intrinsic_matrix": [fx, 0, 0, 0, fy, 0, cx, cy, 1]}'
+Source = str | os.PathLike[str]
+"""A file, or numbers in place of its name."""
 
 
-def read_camera(path: Path) -> Camera:
-    """The camera in a `PinholeCameraIntrinsic` or `PinholeCameraParameters` file."""
-    with open_text(path, "camera file", MAX_BYTES) as file:
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """What a camera file says about a recording."""
+
+    camera: Camera
+    depth_unit: float | None = None
+    """Metres in one count of the depth frames."""
+    fps: float | None = None
+
+
+@contextlib.contextmanager
+def _text(source: Source, what: str) -> Iterator[str]:
+    """The text of a source. An `InputError` raised meanwhile gains its name."""
+    name = os.fspath(source)
+    if len(plain_text.numbers(name) or ()) > 1 and not os.path.exists(name):
         try:
-            return _from_open3d(json.load(file))
-        except json.JSONDecodeError as error:
-            raise InputError(f"it is not valid JSON ({error}); expected Open3D's {_EXAMPLE}") from error
+            yield name
+        except InputError as error:
+            raise InputError(f"{what} {name}: {error}") from error
+    else:
+        with open_text(Path(name), f"{what} file", MAX_BYTES) as file:
+            yield "\n".join(file.read().splitlines()).strip()
 
 
-def _from_open3d(stored: Any) -> Camera:
+def _parse(text: str) -> Any:
+    """Named fields, or a flat list of numbers."""
+    if not text.startswith("{"):
+        if not text or text.startswith("<"):
+            raise InputError(f"it is {'XML' if text else 'empty'}; {documents.EXPECTED}")
+        return plain_text.numbers(text) or plain_text.table(text) or parse_yaml(text)
     try:
-        stored = stored.get("intrinsic", stored)
-        fx, zero1, zero2, skew, fy, zero3, cx, cy, one = map(float, stored["intrinsic_matrix"])
-        width, height = float(stored["width"]), float(stored["height"])
-    except KeyError as error:
-        raise InputError(f"it has no {error}; expected Open3D's {_EXAMPLE}") from error
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"expected a size and nine numbers, as in Open3D's {_EXAMPLE}") from error
-    if (zero1, zero2, skew, zero3, one) != (0, 0, 0, 0, 1):
-        raise InputError("its intrinsic_matrix must be column-major with no skew: [fx, 0, 0, 0, fy, 0, cx, cy, 1]")
-    if not (width.is_integer() and height.is_integer()):
-        raise InputError(f"its width and height must be whole numbers, got {width:g}x{height:g}")
-    return Camera(fx=fx, fy=fy, cx=cx, cy=cy, width=int(width), height=int(height))
+        # The Azure Kinect's SDK hands its calibration over with a C string's closing zero.
+        return json.loads(text.rstrip("\0"))
+    except json.JSONDecodeError as error:
+        raise InputError(f"it is not valid JSON ({error}); numbers need decimal points") from error
+
+
+def _streams(text: str, size: Size | None, color_size: Size | None, rectified: bool) -> Streams:
+    if streams := plain_text.enumerated(text):
+        return streams
+    stored = _parse(text)
+    fields = plain_text.from_numbers(stored) if isinstance(stored, list) else stored
+    return documents.read(fields, size, color_size, rectified)
+
+
+def read_calibration(
+    source: Source,
+    size: Size | None = None,
+    *,
+    aligned: bool | None = None,
+    rectified: bool = False,
+    keypoints_in: str | None = None,
+    color_size: Size | None = None,
+    color_camera: Source | None = None,
+    extrinsics: Source | None = None,
+) -> Calibration:
+    """The camera that took some depth frames, and what else its file says.
+
+    Args:
+        source: a camera file, or `fx,fy,cx,cy`.
+        size: the frames' width and height. It picks among a file's cameras, and must agree with the one picked.
+        aligned: whether the frames were aligned to the colour camera, where their size does not tell.
+        rectified: whether the frames are ROS's rectified images, for which P holds in place of K and D.
+        keypoints_in: `color` or `depth`, the camera whose pixels the keypoints are in. Left out, it is `color` where
+            one colour camera and its extrinsics are known. Only then does the result have a colour camera.
+        color_size: the colour images' width and height, for a file with several or none.
+        color_camera: the colour camera, in place of any that `source` has.
+        extrinsics: the transform from the depth camera's frame to the colour camera's, in metres.
+    """
+    given: dict[str, Any] = {}
+    if color_camera is not None:
+        with _text(color_camera, "colour camera") as text:
+            other = _streams(text, color_size, color_size, rectified)
+            given["color"] = other.color or other.depth
+    if extrinsics is not None:
+        with _text(extrinsics, "extrinsics") as text:
+            given["color_from_depth"] = documents.extrinsics(_parse(text))
+    with _text(source, "camera") as text:
+        streams = dataclasses.replace(_streams(text, size, color_size, rectified), **given)
+        if given:
+            aligned, keypoints_in = bool(aligned), keypoints_in or "color"
+        camera = choose(streams, size, aligned, color_size, keypoints_in)
+    return Calibration(camera, streams.depth_unit, streams.fps)
+
+
+def read_camera(source: Source, size: Size | None = None, **options: Any) -> Camera:
+    """The camera alone of `read_calibration`, whose arguments these are."""
+    return read_calibration(source, size, **options).camera
 
 
 def write_camera(path: Path, camera: Camera) -> None:
+    """Writes a plain pinhole camera as Open3D's JSON."""
     matrix = [float(value) for value in (camera.fx, 0, 0, 0, camera.fy, 0, camera.cx, camera.cy, 1)]
     stored = {"width": camera.width, "height": camera.height, "intrinsic_matrix": matrix}
     path.write_text(json.dumps(stored) + "\n", encoding="utf-8")

@@ -46,6 +46,8 @@ class Fields:
             value = matrix.get("data")
             if count is None and matrix.has("rows") and matrix.has("cols"):
                 count = int(matrix.number("rows") * matrix.number("cols"))
+        if isinstance(value, str) and count == 1:
+            value = value.replace(",", ".")
         try:
             numbers = np.array(value, float).ravel()
         except (TypeError, ValueError) as error:
