@@ -1,15 +1,18 @@
 """Load a model, then call it on a depth map."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int, Num
 from numpy.typing import ArrayLike
 
+from refinet_jax import body_size, scale_check
 from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import Camera
@@ -18,8 +21,10 @@ from refinet_jax.io.keypoints import MAX_PEOPLE, to_pixels
 from refinet_jax.io.weights import read_weights
 from refinet_jax.methods.base import Frame
 from refinet_jax.methods.pipeline import METHODS, Model
+from refinet_jax.upright import upright
 
 _SHIPPED = Path(__file__).parent / "weights"
+_SURE_SCORE = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Poses:
     """The people in one frame, the most confident first. With nobody, the arrays have no rows."""
 
     xyz: Float[np.ndarray, "people J 3"]
-    """Metres; x right, y down, z forward. NaN where a model cannot fill in a missing keypoint."""
+    """Metres; x right, y down, z forward, upright and unmirrored. NaN where a model cannot fill in a keypoint."""
     sigma: Float[np.ndarray, "people J"]
     """The expected distance from the true joint in metres, root mean square."""
     joints: tuple[str, ...]
@@ -40,6 +45,14 @@ class Poses:
         return len(self.xyz)
 
 
+class _Detected(NamedTuple):
+    """A frame's keypoints, on the upright pinhole frame."""
+
+    pixels: Float[np.ndarray, "P K 2"]
+    scores: Float[np.ndarray, "P"]
+    skeleton: Skeleton
+
+
 def _checked_depth(depth: ArrayLike, camera: Camera) -> Num[np.ndarray, "H W"]:
     image = np.asarray(depth)
     image = image[..., 0] if image.shape[2:] == (1,) else image
@@ -49,17 +62,12 @@ def _checked_depth(depth: ArrayLike, camera: Camera) -> Num[np.ndarray, "H W"]:
         )
     camera.check_size(image.shape)
     if image.dtype.kind == "f":
-        image = image.astype(np.float32, copy=False)
-        sample = image[::8, ::8]
-        sample = sample[np.isfinite(sample) & (sample > 0)]
-        if sample.size and sample.min() > 100:
-            raise InputError("float depth must be in metres, but this has nothing under 100: is it in millimetres?")
-        return image
+        return image.astype(np.float32, copy=False)
     return image if image.dtype == np.uint16 else image.clip(0, 65535).astype(np.uint16)
 
 
 def _checked_keypoints(keypoints: ArrayLike, camera: Camera) -> tuple[Float[np.ndarray, "P K 2"], np.ndarray]:
-    """Pixels with NaN for missing, and each person's total score."""
+    """Pixels and scores, NaN and 0 for missing."""
     try:
         points = np.asarray(keypoints, np.float32)
     except (TypeError, ValueError) as error:
@@ -70,14 +78,16 @@ def _checked_keypoints(keypoints: ArrayLike, camera: Camera) -> tuple[Float[np.n
         raise InputError(f"keypoints must be [K, 3] or [people, K, 3] of x, y, score, got {list(np.shape(keypoints))}")
     if len(points) > MAX_PEOPLE:
         raise InputError(f"got keypoints for {len(points)} people in one frame; the limit is {MAX_PEOPLE}")
-    pixels = to_pixels(points, camera)
-    return pixels, np.where(np.isnan(pixels[..., 0]), 0, points[..., 2]).sum(axis=1)
+    pixels = to_pixels(points, camera.color or camera)
+    return pixels, np.where(np.isnan(pixels[..., 0]), 0, points[..., 2])
 
 
 class Estimator:
     """A model that is ready to run. It compiles on its first frame of each size and depth type."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, check_scale: bool = True) -> None:
+        self.check_scale = check_scale
+        """Whether a depth unit, intrinsics or keypoints that plainly do not fit the frame are refused."""
         self.skeleton = model.skeleton
         self._pipeline = model.pipeline
         self.modules = tuple(name for name, _ in self._pipeline.methods)
@@ -97,25 +107,60 @@ class Estimator:
 
         Args:
             depth: [H, W] of uint16 millimetres or float metres.
-            camera: the depth map's intrinsics.
-            keypoints: [K, 3] or [people, K, 3] of x, y and score, in the depth map's pixels or as fractions of its
-                size. Leave them out to find the people in the depth map. A person whose keypoints lie on nobody
-                is left out of the result.
+            camera: the camera that took it.
+            keypoints: [K, 3] or [people, K, 3] of x, y and score, in pixels or as fractions of the image. That is the
+                image of `camera.color` if there is one, and else the depth map. Leave them out to find the people in
+                the depth map. A person whose keypoints lie on nobody is left out of the result.
             skeleton: the keypoints' joints, where K alone does not tell: a `Skeleton`, a common one's name, or `own`.
         """
-        frame = Frame(_checked_depth(depth, camera), camera.intrinsics)  # type: ignore[arg-type]
+        image = _checked_depth(depth, camera)
+        if self.check_scale:
+            scale_check.check_intrinsics(camera)
+        view = upright(camera)
+        image = view.depth(image)
         if keypoints is None:
             if "finder" not in self.modules:
                 raise InputError("this model needs 2D keypoints: give them, or use the default model, which does not")
+            return self._checked(image, view.camera, None)
+
+        pixels, scores = _checked_keypoints(keypoints, camera)
+        if not len(pixels):
+            return self._nobody()
+        source = skeletons.of_keypoints(pixels.shape[1], self.skeleton, skeleton)
+        if not skeletons.reachable(source, self.skeleton).any():
+            raise InputError(f"{source.name} keypoints have none of this model's joints: {self.skeleton.joints}")
+        detected = _Detected(view.keypoints(pixels, source, image), scores.sum(axis=1), source)
+        poses = self._checked(image, view.camera, detected)
+        if self.check_scale:
+            scale_check.check_inside(pixels[scores >= _SURE_SCORE], camera, found=len(poses) > 0)
+        return poses
+
+    def _checked(self, depth: Num[np.ndarray, "H W"], camera: Camera, detected: _Detected | None) -> Poses:
+        """`_run`, and a check of the scale that costs next to nothing if an ordinary person is plain to see."""
+        poses = self._run(depth, camera, detected)
+        if not self.check_scale or ("pose" in self.modules and self._surest(poses).ordinary):
+            return poses
+
+        def look(depth: Num[np.ndarray, "H W"], camera: Camera) -> scale_check.Sighting:
+            return _referee()._surest(_referee()._run(depth, camera, detected))
+
+        apparent = None
+        if detected is not None:
+            heights = body_size.apparent_height(detected.skeleton, detected.pixels, depth, camera)
+            apparent = float(heights[np.argmax(np.isfinite(heights) * detected.scores)])
+        return poses if scale_check.scale_holds(look, depth, camera, apparent) else self._nobody()
+
+    def _surest(self, poses: Poses) -> scale_check.Sighting:
+        return scale_check.surest(self.skeleton, poses.xyz, poses.sigma)
+
+    def _run(self, depth: Num[np.ndarray, "H W"], camera: Camera, detected: _Detected | None) -> Poses:
+        """The model on an upright pinhole frame."""
+        frame = Frame(depth, camera.intrinsics)  # type: ignore[arg-type]
+        if detected is None:
             people = jax.device_get(self._pipeline.from_depth(self._variables, frame))
             confidence = people.presence / (people.sigma.mean(axis=1) + 1e-3)
         else:
-            pixels, scores = _checked_keypoints(keypoints, camera)
-            if not len(pixels):
-                return self._nobody()
-            source = skeletons.of_keypoints(pixels.shape[1], self.skeleton, skeleton)
-            if not skeletons.reachable(source, self.skeleton).any():
-                raise InputError(f"{source.name} keypoints have none of this model's joints: {self.skeleton.joints}")
+            pixels, scores, source = detected
             padded = np.zeros((MAX_PEOPLE, *pixels.shape[1:]), np.float32)
             padded[: len(pixels)] = pixels
             people = jax.device_get(self._pipeline.from_keypoints(source, self._variables, frame, padded, len(pixels)))
@@ -146,7 +191,15 @@ def load_model(model: str | os.PathLike[str]) -> Model:
     return read_weights(Path(model))
 
 
-def load(model: str | os.PathLike[str] = "default", modules: Iterable[str] | None = None) -> Estimator:
+def load(
+    model: str | os.PathLike[str] = "default", modules: Iterable[str] | None = None, check_scale: bool = True
+) -> Estimator:
     """A shipped model by name, a weights file or a run folder. `modules` picks some modules, such as ["a", "b"]."""
     loaded = load_model(model)
-    return Estimator(loaded if modules is None else loaded.only(modules))
+    return Estimator(loaded if modules is None else loaded.only(modules), check_scale)
+
+
+@functools.cache
+def _referee() -> Estimator:
+    """The shipped default model judges the scale for every model, since it can tell a body from a wall."""
+    return Estimator(read_weights(_SHIPPED / "default.safetensors"), check_scale=False)

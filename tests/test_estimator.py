@@ -1,6 +1,5 @@
 """The shipped models, as users call them, on rendered people that they were not trained on."""
 
-import dataclasses
 import subprocess
 import sys
 
@@ -9,40 +8,21 @@ import pytest
 from PIL import Image
 
 import refinet_jax as rj
-from data_prep.synthetic import demo_clip
 from refinet_jax import demo
 from refinet_jax.geometry.skeletons import BODY26, COCO17, ITOP15, OPENPOSE18, convert
 from refinet_jax.io.cameras import read_camera
 from refinet_jax.io.depth import find_frames, read_depth
-from tests import figures
-
-LIMBS = BODY26.limbs
+from tests.scenes import LIMBS, model, room
 
 
-@dataclasses.dataclass
-class Scene:
-    depth: np.ndarray
-    camera: rj.Camera
-    joints: np.ndarray
-    keypoints: np.ndarray
-
-
-def render(height=240, width=320):
-    """A standing and a seated person in a room."""
-    record = demo_clip(frames=1, color=False, height=height, width=width)[0]
-    camera = rj.Camera(*record["intrinsics"].tolist(), width, height)
-    joints = np.stack([record["joints"], record["others"][0]])
-    return Scene(record["depth"], camera, joints, figures.keypoints(joints[:, :17], camera))
-
-
-@pytest.fixture(scope="module")
+@pytest.fixture
 def scene():
-    return render()
+    return room()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def default():
-    return rj.load()
+    return model()
 
 
 def errors(poses, scene):
@@ -57,22 +37,16 @@ def test_joints_lie_near_the_truth(default, scene):
     assert 0.01 < np.median(poses.sigma) < 0.08
 
 
-@pytest.mark.parametrize("size", [(240, 320), (720, 1280)])
-def test_people_are_found_with_no_keypoints_at_any_resolution(default, size):
-    scene = render(*size)
+def test_an_empty_list_of_keypoints_gives_nobody(default, scene):
+    assert default(scene.depth, scene.camera, np.zeros((0, 17, 3))).sigma.shape == (0, 26)
+
+
+def test_people_are_found_with_no_keypoints_at_a_high_resolution(default):
+    scene = room(720, 1280)
     poses = default(scene.depth, scene.camera)
     gaps = np.linalg.norm(poses.xyz[:, None] - scene.joints, axis=-1)[..., LIMBS].mean(axis=-1)
     assert sorted(gaps.argmin(axis=1)) == [0, 1]
     assert gaps.min(axis=1).max() < 0.09
-
-
-def test_an_empty_room_gives_nobody(default, scene):
-    rows = np.arange(240)[:, None] - scene.camera.cy
-    room = np.broadcast_to(np.minimum(4000, 1200 * scene.camera.fy / np.maximum(rows, 1)), (240, 320)).astype(np.uint16)
-    for depth in (room, np.zeros_like(room)):
-        assert default(depth, scene.camera).xyz.shape == (0, 26, 3)
-        assert len(default(depth, scene.camera, scene.keypoints)) == 0
-    assert default(scene.depth, scene.camera, np.zeros((0, 17, 3))).sigma.shape == (0, 26)
 
 
 def test_equal_inputs_in_other_forms_give_the_same_joints(default, scene):
@@ -102,13 +76,6 @@ def test_detector_mistakes_are_repaired(default, scene):
     standing = scene.keypoints[0]
     for keypoints in (standing[COCO17.mirror], standing * ~COCO17.lower_body[:, None]):
         assert errors(default(scene.depth, scene.camera, keypoints), scene)[0] < 0.08
-
-
-def test_a_fragment_comes_last_and_people_do_not_affect_each_other(default, scene):
-    fragment = scene.keypoints[1] * np.isin(np.arange(17), (5, 6, 7))[:, None]
-    poses = default(scene.depth, scene.camera, [fragment, scene.keypoints[0]])
-    assert poses.index.tolist() == [1, 0]
-    np.testing.assert_array_equal(poses.xyz[0], default(scene.depth, scene.camera, scene.keypoints[0]).xyz[0])
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def _fisheye(x: Plane, y: Plane, k: tuple[float, ...]) -> tuple[Plane, Plane]:
 
 class _Model(NamedTuple):
     bend: Callable[[Plane, Plane, tuple[float, ...]], tuple[Plane, Plane]]
-    count: int
+    terms: int
     spellings: tuple[str, ...]
 
 
@@ -73,7 +73,7 @@ def canonical(name: str, coefficients: Iterable[float]) -> tuple[str, tuple[floa
     found = next((key for key, model in _MODELS.items() if spelling in (key, *model.spellings)), None)
     if found is None:
         raise InputError(f"the lens model {name!r} is not known; the models are {', '.join(_MODELS)}")
-    count = _MODELS[found].count
+    count = _MODELS[found].terms
     if any(given[count:]):
         raise InputError(f"the lens model {name!r} has at most {count} distortion coefficients, got {len(given)}")
     if found != "fisheye" and not any(given):

@@ -60,7 +60,13 @@ def test_another_resolution_names_both_sizes(saved, write):
 
 
 @pytest.mark.parametrize(
-    "flag", ["525.25,526.5,319.5,239.25", "[525.25, 526.5, 319.5, 239.25]", "525,25;526,5;319,5;239,25"]
+    "flag",
+    [
+        "525.25,526.5,319.5,239.25",
+        "[525.25, 526.5, 319.5, 239.25]",
+        "525,25;526,5;319,5;239,25",
+        "525.25,526.5, 319.5,239.25,",
+    ],
 )
 def test_four_numbers_stand_for_a_file(flag):
     assert read_camera(flag, SIZE) == CAMERA
@@ -94,7 +100,7 @@ def test_camera_info_is_rectified_binned_and_cropped(saved):
 def test_old_opencv_yaml_has_arrays_and_a_nested_camera(saved):
     path = saved(
         "%YAML:1.0\nNumber of cameras: 1\nCamera_1:\n  imgWidth: 640\n  imgHeight: 480\n  K: !!opencv-matrix\n"
-        "    rows: 3\n    cols: 3\n    dt: f\n    data: [ 52525e-2, 0., 319.5, 0.,\n       526.5, 239.25, 0., 0., 1. ]\n"
+        "    rows: 3\n    cols: 3\n    dt: f\n    data: [ 52525e-2, 0., 319.5, 0.,\n     526.5, 239.25, 0., 0., 1. ]\n"
     )
     np.testing.assert_array_equal(read_yaml(path)["Camera_1"]["K"], scenes.matrix(CAMERA))
     assert read_camera(path) == CAMERA
@@ -123,7 +129,7 @@ def test_the_colour_camera_and_extrinsics_may_come_apart(saved, stored):
 def test_two_cameras_of_one_size_need_a_word(saved):
     color = dataclasses.replace(CAMERA, fx=617, fy=617)
     path = saved(files.both(CAMERA, color))
-    with pytest.raises(InputError, match="both for 640x480.*--aligned"):
+    with pytest.raises(InputError, match=r"both for 640x480.*--aligned"):
         read_camera(path, SIZE)
     assert (read_camera(path, SIZE, aligned=True), read_camera(path, SIZE, aligned=False)) == (color, CAMERA)
 
@@ -145,7 +151,7 @@ def test_an_azure_kinects_mode_follows_from_the_size(saved):
     assert aligned.intrinsics.tolist() == [912, 900, 959.5, 539.5]
     both = read_camera(path, (640, 576), color_size=(1920, 1080))
     assert (both.color, both.color_from_depth) == (aligned, PAIR.color_from_depth)
-    with pytest.raises(InputError, match="1280x720.*--color_size"):
+    with pytest.raises(InputError, match=r"1280x720.*--color_size"):
         read_camera(path, (640, 576), keypoints_in="color")
     with pytest.raises(InputError, match="640x480 but the camera is for 640x576, 320x288"):
         read_camera(path, SIZE)

@@ -16,11 +16,11 @@ _PRINTED = re.compile(r"(\d+)x(\d+)\s+p\[(\S+) (\S+)\]\s+f\[(\S+) (\S+)\]\s+([\w
 
 
 def _cells(line: str) -> list[str]:
-    """A line's cells. A comma is a decimal one only in quotes, or where something else parts the cells."""
+    """A line's cells. A comma is a decimal one only in quotes, or with no decimal point and another separator."""
     line = re.sub(r'"(-?\d+),(\d+)"', r"\1.\2", line.partition("#")[0])
-    line = re.sub(r"[\[\]()\"']|,\s|,$", lambda found: ";" * found[0].startswith(","), line).strip()
-    parted = re.search(r"[;\t=|]|\d\s+[-+]?\d|[a-zA-Z]\s+\d+,\d+$", line)
-    cells = re.split(r"[;\t=|]|\s+(?=[-+.]?\d)" if parted else r",|\s+(?=[-+.]?\d)", line)
+    line = re.sub(r"[\[\]()\"']", "", line).strip().strip(",")
+    decimal = not re.search(r"\d\.\d", line) and re.search(r"[;=|]|\s[-+]?\d", line)
+    cells = re.split(r"[;\t=|]|\s+(?=[-+.]?\d)|" + (r",(?!\d)|(?<!\d)," if decimal else ","), line)
     return [cell.strip() for cell in cells if cell.strip()]
 
 
@@ -59,7 +59,7 @@ def table(text: str) -> dict[str, Any] | None:
             return dict(zip(header, below[0], strict=True))
     if not any(plain(cell) == "fx" and ":" not in cell for row in rows for cell in row):
         return None
-    fields = {}
+    fields: dict[str, Any] = {}
     for row in rows:
         if len(row) > 2 and all(map(_is_number, row[1:])):
             fields[row[0]] = row[1:]
@@ -81,15 +81,9 @@ def enumerated(text: str) -> Streams | None:
         streams = tuple(map(plain, re.findall('"(.*?)"', title)))
         if plain(kind) == "intrinsicof" and streams in (("depth",), ("color",)):
             block = Fields(dict(reversed(re.findall(r"(?m)^\s*(\w+):[ \t]*(.*?)\s*$", body))))
-            size: Any = block.number("Width"), block.number("Height")
-            cameras[streams[0]].append(
-                Camera(
-                    *map(block.number, ("Fx", "Fy", "PPX", "PPY")),  # type: ignore[call-arg]
-                    *size,
-                    distortion=tuple(_floats(block.text("Coeffs", default=""))),
-                    lens=block.text("Distortion", default="opencv"),
-                )
-            )
+            fx, fy, cx, cy, width, height = map(block.number, ("Fx", "Fy", "PPX", "PPY", "Width", "Height"))
+            lens = tuple(_floats(block.text("Coeffs", default=""))), block.text("Distortion", default="opencv")
+            cameras[streams[0]].append(Camera(fx, fy, cx, cy, int(width), int(height), *lens))
         elif plain(kind) == "extrinsicfrom" and streams == ("depth", "color"):
             found = np.array(_floats(body)[:12])
             if len(found) < 12:
