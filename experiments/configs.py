@@ -2,9 +2,12 @@
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.skeletons import ITOP15
+from refinet_jax.methods.detector import Detector
 from refinet_jax.methods.finder import Finder
+from refinet_jax.methods.lifter import Lifter
 from refinet_jax.methods.pose import Pose
 from refinet_jax.methods.refinet import ModuleA, ModuleB, ModuleC
+from refinet_jax.methods.voting import Voting
 from refinet_jax.training.config import Config, Schedule, Stage
 
 # The paper's sizes, noise and optimiser, with the schedules of its authors' configs.
@@ -19,7 +22,26 @@ def _muon(batch_size: int, steps: int, learning_rate: float) -> Schedule:
     return Schedule(batch_size, 1, steps, "muon", learning_rate, weight_decay=0.05)
 
 
+# SimpleBaseline's own schedule, and a size that two CPU cores train in under half an hour.
+_DETECTOR = Stage(Detector(), Schedule(batch_size=32, epochs=140, weight_decay=0.0, cuts=(90, 120)))
+_SMALL_DETECTOR = Stage(
+    Detector(resnet=18, width=128, crop_size=128, pretrained="timm/resnet18.a1_in1k", variation=0.6),
+    Schedule(16, 1, 2500, "adamw", 2e-3, weight_decay=0.01),
+)
+
+_SMALL_VOTING = Voting(
+    points=512, channels=(32, 48, 64, 96), grids=(12, 8, 6, 4), wide=192, whole=(256, 128), head=(192, 128)
+)
+
 CONFIGS = {
+    "voting": Config({"voting": Stage(Voting(), Schedule(32, 40, weight_decay=0.0, cuts=(5, 18, 30), cut_factor=0.5))}),
+    "voting_small": Config({"voting": Stage(_SMALL_VOTING, _muon(32, 8000, 4e-3))}),
+    "lifter": Config({"lifter": Stage(Lifter(), Schedule(64, 200, weight_decay=0.0, cuts=(100, 150)))}),
+    **{
+        f"detector_{image}{size}": Config({"detector": stage.changed("image", image)})
+        for size, stage in (("", _DETECTOR), ("_small", _SMALL_DETECTOR))
+        for image in ("color", "depth")
+    },
     "refinet": Config(_REFINET),
     **{f"refinet_{name}": Config({name: stage}) for name, stage in _REFINET.items()},
     "refinet_a_per_patch": Config({"a": _REFINET["a"].changed("stacked", False)}),
@@ -35,6 +57,7 @@ CONFIGS = {
         },
         ITOP15,
     ),
+    "finetune": Config({"pose": Stage(Pose(), _muon(32, 2000, 5e-4))}, initial="default"),
     "default": Config(
         {"pose": Stage(Pose(), _muon(64, 17_000, 3e-3)), "finder": Stage(Finder(), _muon(32, 8_000, 4e-3))}
     ),

@@ -34,9 +34,11 @@ def evaluate(
     start: str | None = None,
     modules: list[str] | None = None,
     seed: int = 0,
+    detector: str | None = None,
 ) -> dict[str, Any]:
-    estimator, data = refinet_jax.load(model, modules), shards.Shards(data_dir, split, cache=False, without=["color"])
-    start = start or evaluation.default_start(data.layout)
+    estimator = refinet_jax.load(model, modules, detector, check_scale=False)
+    data = shards.open_split(data_dir, split, estimator.uses_color, cache=False)
+    start = start or evaluation.default_start(data.layout, estimator.modules)
     batches = tqdm(data.in_order(_BATCH), total=-(-len(data) // _BATCH), unit="batch", disable=None, leave=False)
     results = evaluation.run(estimator, data.layout, batches, start, seed)
     return {"modules": estimator.modules, "split": split, "start": start, "seed": seed} | results.report()
@@ -49,9 +51,10 @@ def _line(label: str, *values: Any) -> str:
 
 def table(report: dict[str, Any]) -> str:
     both = report["model"], report["lifting"]
+    role = "in the box around" if "detector" in report["modules"] else "starting from"
     lines = [
         f"Modules {', '.join(report['modules'])} on {report['frames']} {report['split']} frames, "
-        f"starting from {evaluation.STARTS[report['start']]}.",
+        f"{role} {evaluation.STARTS[report['start']]}.",
         _line("", "model", "lifting"),
         *(_line(label, *(scores[key] for scores in both)) for key, label in _ROWS.items()),
         "within 10 cm, by joint (%)",
@@ -69,7 +72,9 @@ def _main() -> None:
     given = flags.FLAGS
     if not given.workdir or not given.data_dir:
         raise InputError("give --workdir and --data_dir")
-    report = evaluate(given.workdir, Path(given.data_dir), given.split, given.start, given.modules, given.seed)
+    report = evaluate(
+        given.workdir, Path(given.data_dir), given.split, given.start, given.modules, given.seed, given.detector
+    )
     print(table(report))
     name = "-".join(
         ["evaluation", Path(given.data_dir).resolve().name, given.split, report["start"], *report["modules"]]
@@ -86,6 +91,7 @@ if __name__ == "__main__":
     flags.DEFINE_string("split", "test", "train, validation or test.")
     flags.DEFINE_enum("start", None, list(evaluation.STARTS), "The first keypoints. Default: detector, or else noise.")
     flags.DEFINE_list("modules", None, "Run only these modules, such as a,c.")
+    flags.DEFINE_string("detector", None, "A 2D estimator's run folder or weights file, to give the first 2D pose.")
     flags.DEFINE_integer("seed", 0, "The seed of the noise.")
     flags.DEFINE_string("output", None, "The JSON file. Default: one named after the set, in the run folder.")
     job.launch(_main)

@@ -4,6 +4,7 @@ python -m experiments.train --config=NAME --data_dir=DIR --workdir=DIR [--steps=
 """
 
 import ctypes
+import dataclasses
 import platform
 from pathlib import Path
 
@@ -12,22 +13,27 @@ from absl import flags
 from data_prep import job
 from experiments import configs
 from refinet_jax.errors import InputError
+from refinet_jax.estimator import load_model
+from refinet_jax.geometry import skeletons
+from refinet_jax.methods.base import uses_color
+from refinet_jax.methods.pipeline import Model
 from refinet_jax.records import Source
-from refinet_jax.training import loop, shards
+from refinet_jax.training import detection, loop, shards
+from refinet_jax.training.config import Config
 
 
-def open_data(data_dir: Path) -> tuple[Source, Source | None]:
+def open_data(data_dir: Path, color: bool = False) -> tuple[Source, Source | None]:
     """The train split, and the one to validate on: `validation`, or else `test`. Neither is trained on."""
     held_out = [split for split in ("validation", "test") if shards.splits(data_dir).get(split)]
-    train, *rest = (shards.Shards(data_dir, split, without=["color"]) for split in ("train", *held_out[:1]))
+    train, *rest = (shards.open_split(data_dir, split, color) for split in ("train", *held_out[:1]))
     return train, next(iter(rest), None)
 
 
-def _render(motion: str) -> tuple[Source, Source]:
+def _render(motion: str, color: bool) -> tuple[Source, Source]:
     from data_prep.synthetic import SyntheticPeople  # Numba is slow to import.
 
     folder = Path(motion) if motion != "rules" else None
-    return SyntheticPeople(folder), SyntheticPeople(folder, seed=1, held_out_bodies=True)
+    return SyntheticPeople(folder, color=color), SyntheticPeople(folder, seed=1, color=color, held_out_bodies=True)
 
 
 def _keep_freed_memory() -> None:
@@ -38,20 +44,46 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def _config(given: flags.FlagValues) -> tuple[Config, Model | None]:
+    """The config as the flags change it, and the model that it starts from."""
+    if given.steps is not None and given.steps < 1:
+        raise InputError(f"--steps must be at least 1, got {given.steps}")
+    config = configs.named(given.config)
+    initial = load_model(name) if (name := given.init or config.initial) else None
+    config = config.continuing(initial) if initial else config
+    settings = [f"steps={given.steps}"] if given.steps else []
+    if given.errors or given.detector:
+        if (given.errors and given.detector) or not any("heatmaps" in each.settings for each in config.stages.values()):
+            raise InputError("give either --errors or --detector, and only with a voting or lifter config")
+        settings.append(f"heatmaps={'measured' if given.errors else 'predicted'}")
+    config = config.overridden([*settings, *given.set])
+    for stage in config.stages.values():
+        needed = {"measured": "errors", "predicted": "detector"}.get(stage.settings.get("heatmaps", ""))
+        if needed and not given[needed].value:
+            raise InputError(f"heatmaps={stage.settings['heatmaps']} needs --{needed}")
+    return dataclasses.replace(config, skeleton=skeletons.NAMED.get(given.skeleton, config.skeleton)), initial
+
+
 def _main() -> None:
     _keep_freed_memory()
     given = flags.FLAGS
-    if given.steps is not None and given.steps < 1:
-        raise InputError(f"--steps must be at least 1, got {given.steps}")
-    config = configs.named(given.config).overridden([*([f"steps={given.steps}"] if given.steps else []), *given.set])
+    config, initial = _config(given)
+    detector = load_model(given.detector) if given.detector else None
     if given.print_config:
         for name, stage in config.stages.items():
             print(*(f"{name}.{key}={value}" for key, value in stage.settings.items()), sep="\n")
         return
     if not given.workdir or bool(given.data_dir) == bool(given.synthetic):
         raise InputError("give --workdir, and either --data_dir or --synthetic")
-    data, held_out = _render(given.synthetic) if given.synthetic else open_data(Path(given.data_dir))
-    loop.train(config, data, Path(given.workdir), held_out, given.save_seconds)
+    color = any(uses_color(stage.method) for stage in config.stages.values())
+    color |= any(model.uses_color for model in (initial, detector) if model)
+    data, held_out = _render(given.synthetic, color) if given.synthetic else open_data(Path(given.data_dir), color)
+    skeleton = config.skeleton or data.layout.skeleton
+    if given.errors:
+        data = detection.with_errors(data, detection.read_errors(Path(given.errors), skeleton))
+    elif detector:
+        data = detection.with_heatmaps(data, detector, skeleton)
+    loop.train(config, data, Path(given.workdir), held_out, given.save_seconds, initial)
     print(
         f"all steps of {', '.join(config.stages)} are done; use the run with --model={Path(given.workdir).absolute()}"
     )
@@ -64,6 +96,10 @@ if __name__ == "__main__":
     flags.DEFINE_string("workdir", None, "The run folder, for checkpoints and TensorBoard logs.")
     flags.DEFINE_integer("steps", None, "The number of steps for each module. The schedule is rescaled to it.")
     flags.DEFINE_multi_string("set", [], "Overrides module.key=value, or key=value in every module that has it.")
+    flags.DEFINE_enum("skeleton", None, list(skeletons.NAMED), "The model's joints, where not simply the data's.")
+    flags.DEFINE_string("init", None, "Start from this model's weights: a shipped name, a weights file or a run.")
+    flags.DEFINE_string("errors", None, "Draw the training heatmaps' errors from this file of measure_detector's.")
+    flags.DEFINE_string("detector", None, "Train on the heatmaps of this 2D estimator.")
     flags.DEFINE_float("save_seconds", loop.SAVE_SECONDS, "The longest time between checkpoints.")
     flags.DEFINE_bool("print_config", False, "Print the config's keys and values, and stop.")
     job.launch(_main, "interrupted; the same command resumes from the last checkpoint")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int, Num
+from jaxtyping import Bool, Float, Int, Num, UInt8
 from numpy.typing import ArrayLike
 
 from refinet_jax import body_size, scale_check
@@ -25,6 +25,15 @@ from refinet_jax.upright import upright
 
 _SHIPPED = Path(__file__).parent / "weights"
 _SURE_SCORE = 0.5
+
+NEEDS_KEYPOINTS = "this model needs 2D keypoints: give them or a --detector, or use the default model, which does not"
+NEEDS_COLOR = "this model needs the colour image: give --color"
+NEEDS_DETECTOR = (
+    "colour images need a 2D estimator, and none is shipped: train or import one (docs/voting.md) and give"
+    " --detector=RUN; or leave the colour out, with another detector's --keypoints or with none"
+)
+
+_Color = UInt8[np.ndarray, "H W 3"] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +75,13 @@ def _checked_depth(depth: ArrayLike, camera: Camera) -> Num[np.ndarray, "H W"]:
     return image if image.dtype == np.uint16 else image.clip(0, 65535).astype(np.uint16)
 
 
+def _checked_color(color: ArrayLike) -> UInt8[np.ndarray, "H W 3"]:
+    image = np.asarray(color)
+    if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8:
+        raise InputError(f"color must be [H, W, 3] of uint8 RGB, got {list(image.shape)} of {image.dtype}")
+    return image
+
+
 def _checked_keypoints(keypoints: ArrayLike, camera: Camera) -> tuple[Float[np.ndarray, "P K 2"], np.ndarray]:
     """Pixels and scores, NaN and 0 for missing."""
     try:
@@ -89,12 +105,13 @@ class Estimator:
         self.check_scale = check_scale
         """Whether a depth unit, intrinsics or keypoints that plainly do not fit the frame are refused."""
         self.skeleton = model.skeleton
-        self._pipeline = model.pipeline
-        self.modules = tuple(name for name, _ in self._pipeline.methods)
+        self.uses_color = model.uses_color
+        self.pipeline = model.pipeline
+        self.modules = tuple(name for name, _ in self.pipeline.methods)
         if self.modules == ("finder",):
             raise InputError("a finder alone gives no joints: the model also needs its pose module")
         self._spread = model.modules[self.modules[-1]].spread
-        self._variables = jax.device_put({name: module.variables for name, module in model.modules.items()})
+        self.variables = jax.device_put(model.variables)
 
     def __call__(
         self,
@@ -102,6 +119,7 @@ class Estimator:
         camera: Camera,
         keypoints: ArrayLike | None = None,
         skeleton: Skeleton | str | None = None,
+        color: ArrayLike | None = None,
     ) -> Poses:
         """The people in one frame.
 
@@ -112,16 +130,21 @@ class Estimator:
                 image of `camera.color` if there is one, and else the depth map. Leave them out to find the people in
                 the depth map. A person whose keypoints lie on nobody is left out of the result.
             skeleton: the keypoints' joints, where K alone does not tell: a `Skeleton`, a common one's name, or `own`.
+            color: [H, W, 3] of uint8 RGB, for a model with a 2D estimator that reads colour. Keypoints then only point
+                out the people.
         """
+        if color is not None and not self.uses_color:
+            raise InputError(NEEDS_DETECTOR)
+        if color is None and self.uses_color:
+            raise InputError(NEEDS_COLOR)
         image = _checked_depth(depth, camera)
         if self.check_scale:
             scale_check.check_intrinsics(camera)
         view = upright(camera)
         image = view.depth(image)
+        rgb = None if color is None else view.color(_checked_color(color), image)
         if keypoints is None:
-            if "finder" not in self.modules:
-                raise InputError("this model needs 2D keypoints: give them, or use the default model, which does not")
-            return self._checked(image, view.camera, None)
+            return self._without_keypoints(image, view.camera, rgb)
 
         pixels, scores = _checked_keypoints(keypoints, camera)
         if not len(pixels):
@@ -130,19 +153,31 @@ class Estimator:
         if not skeletons.reachable(source, self.skeleton).any():
             raise InputError(f"{source.name} keypoints have none of this model's joints: {self.skeleton.joints}")
         detected = _Detected(view.keypoints(pixels, source, image), scores.sum(axis=1), source)
-        poses = self._checked(image, view.camera, detected)
+        poses = self._checked(image, view.camera, detected, rgb)
         if self.check_scale:
             scale_check.check_inside(pixels[scores >= _SURE_SCORE], camera, found=len(poses) > 0)
         return poses
 
-    def _checked(self, depth: Num[np.ndarray, "H W"], camera: Camera, detected: _Detected | None) -> Poses:
+    def _without_keypoints(self, depth: Num[np.ndarray, "H W"], camera: Camera, color: _Color) -> Poses:
+        if "detector" in self.modules:
+            # A 2D estimator looks at one person's box, so the default model first finds the people.
+            found = _default(self.check_scale)._checked(depth, camera, None)
+            boxes = _Detected(camera.project(found.xyz), 1 / found.sigma.mean(axis=1), _default(False).skeleton)
+            return self._run(depth, camera, boxes, color)
+        if "finder" not in self.modules:
+            raise InputError(NEEDS_KEYPOINTS)
+        return self._checked(depth, camera, None)
+
+    def _checked(
+        self, depth: Num[np.ndarray, "H W"], camera: Camera, detected: _Detected | None, color: _Color = None
+    ) -> Poses:
         """`_run`, and a check of the scale that costs next to nothing if an ordinary person is plain to see."""
-        poses = self._run(depth, camera, detected)
+        poses = self._run(depth, camera, detected, color)
         if not self.check_scale or ("pose" in self.modules and self._surest(poses).ordinary):
             return poses
 
         def look(depth: Num[np.ndarray, "H W"], camera: Camera) -> scale_check.Sighting:
-            return _referee()._surest(_referee()._run(depth, camera, detected))
+            return _default(False)._surest(_default(False)._run(depth, camera, detected))
 
         apparent = None
         if detected is not None:
@@ -153,21 +188,24 @@ class Estimator:
     def _surest(self, poses: Poses) -> scale_check.Sighting:
         return scale_check.surest(self.skeleton, poses.xyz, poses.sigma)
 
-    def _run(self, depth: Num[np.ndarray, "H W"], camera: Camera, detected: _Detected | None) -> Poses:
+    def _run(
+        self, depth: Num[np.ndarray, "H W"], camera: Camera, detected: _Detected | None, color: _Color = None
+    ) -> Poses:
         """The model on an upright pinhole frame."""
-        frame = Frame(depth, camera.intrinsics)  # type: ignore[arg-type]
+        frame = Frame(depth, camera.intrinsics, color)  # type: ignore[arg-type]
         if detected is None:
-            people = jax.device_get(self._pipeline.from_depth(self._variables, frame))
+            people = jax.device_get(self.pipeline.from_depth(self.variables, frame))
             confidence = people.presence / (people.sigma.mean(axis=1) + 1e-3)
         else:
             pixels, scores, source = detected
             padded = np.zeros((MAX_PEOPLE, *pixels.shape[1:]), np.float32)
             padded[: len(pixels)] = pixels
-            people = jax.device_get(self._pipeline.from_keypoints(source, self._variables, frame, padded, len(pixels)))
+            people = jax.device_get(self.pipeline.from_keypoints(source, self.variables, frame, padded, len(pixels)))
             confidence = people.presence[: len(pixels)] * scores
         index = np.argsort(-confidence, kind="stable")[: np.count_nonzero(confidence > 0)]
         xyz, sigma, measured = people.xyz[index], people.sigma[index], people.measured[index]
-        sigma = np.where(np.isnan(sigma), np.where(measured, self._spread[1], self._spread[0]), sigma)
+        spread = np.where(measured, self._spread[1], self._spread[0])
+        sigma = np.where(np.isnan(sigma), people.doubt[index] * spread, sigma)
         return Poses(xyz, np.where(np.isnan(xyz[..., 0]), np.nan, sigma), self.skeleton.joints, index, measured)
 
     def _nobody(self) -> Poses:
@@ -192,14 +230,25 @@ def load_model(model: str | os.PathLike[str]) -> Model:
 
 
 def load(
-    model: str | os.PathLike[str] = "default", modules: Iterable[str] | None = None, check_scale: bool = True
+    model: str | os.PathLike[str] = "default",
+    modules: Iterable[str] | None = None,
+    detector: str | os.PathLike[str] | None = None,
+    check_scale: bool = True,
 ) -> Estimator:
-    """A shipped model by name, a weights file or a run folder. `modules` picks some modules, such as ["a", "b"]."""
+    """A model that is ready to run.
+
+    Args:
+        model: a shipped model's name, a weights file or a run folder.
+        modules: some of its modules, such as ["a", "b"].
+        detector: the run folder or weights file of a trained 2D estimator, to give the model its first 2D pose.
+        check_scale: whether to refuse a depth unit, intrinsics or keypoints that plainly do not fit the frame.
+    """
     loaded = load_model(model)
-    return Estimator(loaded if modules is None else loaded.only(modules), check_scale)
+    loaded = loaded if modules is None else loaded.only(modules)
+    return Estimator(loaded if detector is None else loaded.with_detector(load_model(detector)), check_scale)
 
 
 @functools.cache
-def _referee() -> Estimator:
-    """The shipped default model judges the scale for every model, since it can tell a body from a wall."""
-    return Estimator(read_weights(_SHIPPED / "default.safetensors"), check_scale=False)
+def _default(check_scale: bool) -> Estimator:
+    """The shipped default model finds people and judges the scale for the others: it can tell a body from a wall."""
+    return Estimator(read_weights(_SHIPPED / "default.safetensors"), check_scale)

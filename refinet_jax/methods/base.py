@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, UInt8
 
+from refinet_jax.geometry.boxes import Heatmaps
 from refinet_jax.geometry.camera import Intrinsics
 from refinet_jax.geometry.lifting import Depth
 from refinet_jax.geometry.skeletons import Skeleton
@@ -24,6 +25,7 @@ Term = tuple[Float[Array, ""], Float[Array, ""]]
 class Frame(NamedTuple):
     depth: Depth
     intrinsics: Intrinsics
+    color: UInt8[Array, "H W 3"] | None = None
 
 
 class Labels(NamedTuple):
@@ -32,6 +34,8 @@ class Labels(NamedTuple):
     joints: Float[Array, "J 3"]
     visible: Bool[Array, "J"]
     others: Float[Array, "people J 3"]
+    detected: Any = None
+    """What a 2D estimator made of this person or of another, for the methods that train on that."""
 
 
 class Estimate(NamedTuple):
@@ -44,12 +48,17 @@ class Estimate(NamedTuple):
     sigma: Float[Array, "J"]
     presence: Float[Array, ""]
     """The probability that there is a person at all."""
+    doubt: Float[Array, "J"] | float = 1.0
+    """Where a module gives no sigma, its held-out error is multiplied by this."""
+    heatmaps: Heatmaps | None = None
+    """The 2D estimator's, if the model has one. All NaN for a joint that it does not know."""
 
 
 class Method(Protocol):
     """One trainable module. It is a frozen dataclass, and its fields are its settings.
 
-    For inference, all but the finder also have `refine(network, skeleton, frame, estimate) -> Estimate`.
+    For inference, all but the finder and the detector have `refine(network, skeleton, frame, estimate) -> Estimate`.
+    One that reads the colour image has a true `uses_color`.
     """
 
     def network(self, skeleton: Skeleton) -> nn.Module: ...
@@ -59,6 +68,10 @@ class Method(Protocol):
 
     def losses(self, outputs: Any, targets: Any) -> dict[str, Term]:
         """The terms whose means add up to a batch's loss."""
+
+
+def uses_color(method: Method) -> bool:
+    return getattr(method, "uses_color", False)
 
 
 def term(values: Float[Array, "*n"], weights: Float[Array, "*n"] | Bool[Array, "*n"]) -> Term:

@@ -13,7 +13,7 @@ from refinet_jax.geometry.lifting import depth_at
 from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.methods.augmentation import sometimes_walled
 from refinet_jax.methods.base import Frame, Labels, Network, Term, distance, known, term
-from refinet_jax.methods.pose import body_centre
+from refinet_jax.methods.centres import body_centre
 from refinet_jax.models.backbone import STRIDE
 from refinet_jax.models.finder_net import FinderNet
 

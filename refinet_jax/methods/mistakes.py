@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from refinet_jax.geometry.skeletons import FACE, FOOT, Skeleton, convert
+from refinet_jax.geometry.camera import Intrinsics, pixel_from_camera
+from refinet_jax.geometry.skeletons import COCO17, FACE, FOOT, Skeleton, convert, from_joints, reachable
 from refinet_jax.geometry.views import transform
 
 
@@ -24,7 +25,7 @@ def draw_misses(key: PRNGKeyArray, skeleton: Skeleton) -> Bool[Array, "J"]:
     """Joints that a detector leaves out, singly or as parts of the body. Never all of them."""
     parts = (
         (skeleton.named(*FACE), 0.45),
-        (skeleton.named("hip", "pelvis", "torso"), 0.4),
+        (skeleton.named("hip", "pelvis", "torso", "spine"), 0.4),
         (skeleton.lower_body, 0.06),
         (skeleton.named("left"), 0.02),
         (skeleton.named("right"), 0.02),
@@ -74,10 +75,25 @@ def _blunder(key: PRNGKeyArray, skeleton: Skeleton, points: Array, visible: Arra
     return middle + transform(turn, points - middle) + 0.08 * lost * shifts[:3:-1]
 
 
+def _beyond_coco(skeleton: Skeleton) -> Bool[np.ndarray, "J"]:
+    """The joints that most detectors lack, or give only by way of the skeleton's other joints."""
+    common = [joint for joint in skeleton.joints if joint in COCO17.joints]
+    if len(common) < 4:  # Such a skeleton has a detector of its own.
+        return np.zeros(len(skeleton), bool)
+    derived = reachable(from_joints(common), skeleton) & ~np.isin(skeleton.joints, common)
+    return derived | ~reachable(COCO17, skeleton)
+
+
 def detect(
-    key: PRNGKeyArray, skeleton: Skeleton, points: Float[Array, "J 2"], visible: Bool[Array, "J"]
+    key: PRNGKeyArray,
+    skeleton: Skeleton,
+    joints: Float[Array, "J 3"],
+    visible: Bool[Array, "J"],
+    intrinsics: Intrinsics,
 ) -> Float[Array, "J 2"]:
-    """What some detector, from a very good one to a poor one, might report for these true points."""
+    """The pixels that some detector, from a very good one to a poor one, might report for these joints."""
+    metre = intrinsics[:2] / jnp.nanmean(joints[:, 2])
+    points = pixel_from_camera(joints, intrinsics) / metre
     keys = jax.random.split(key, 6)
     quality, temper, hides, plain = jax.random.uniform(keys[0], (4,))
     # Imprecise detectors are the ones that blunder, by and large.
@@ -88,5 +104,5 @@ def detect(
     points = _confuse_sides(keys[3], skeleton, points, sloppiness)
     missed = draw_misses(keys[4], skeleton)
     missed |= ~visible & (jax.random.uniform(keys[5], visible.shape) < 2 * hides - 1.1)
-    missed |= (plain < 0.8) & skeleton.named("head", "neck", "pelvis", "torso", *FOOT)
-    return convert(jnp.where(missed[:, None], jnp.nan, points), skeleton, skeleton)
+    missed |= (plain < 0.8) & _beyond_coco(skeleton)
+    return metre * convert(jnp.where(missed[:, None], jnp.nan, points), skeleton, skeleton)

@@ -10,35 +10,17 @@ import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from refinet_jax.geometry.camera import camera_from_pixel, pixel_from_camera
-from refinet_jax.geometry.lifting import body_depth, depth_at, in_image
+from refinet_jax.geometry.lifting import depth_at, in_image
 from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.geometry.views import View, transform
 from refinet_jax.methods.augmentation import draw_variation, sometimes_walled
 from refinet_jax.methods.base import Estimate, Frame, Labels, Network, Term, distance, known, term
+from refinet_jax.methods.centres import body_centre, keypoint_centre
 from refinet_jax.methods.mistakes import detect
 from refinet_jax.models.pose_net import PoseNet, PoseOutputs, cell_centres
 
 _ASTRAY = 0.9  # A crop aimed farther than this from a person's centre, in metres, is not a crop of them.
 _AGREEMENT = 0.25  # Two looks that put a joint farther apart than this mean different limbs.
-
-
-def body_centre(skeleton: Skeleton, joints: Float[Array, "*n J 3"]) -> Float[Array, "*n 3"]:
-    """The mean of shoulders, hips and knees: near the middle of the body however the arms move."""
-    return _weighted_mean(joints, skeleton.named("shoulder", "hip", "knee") + 1e-3)
-
-
-def _weighted_mean(points: Float[Array, "*n J D"], weights: Float[np.ndarray, "J"]) -> Float[Array, "*n D"]:
-    counted = (known(points) * weights)[..., None]
-    return (counted * jnp.nan_to_num(points)).sum(axis=-2) / counted.sum(axis=-2)
-
-
-def _keypoint_centre(skeleton: Skeleton, frame: Frame, pixels: Float[Array, "J 2"]) -> Float[Array, "3"]:
-    """Where keypoints say that the person is. A few of them may be far off, or on the wall."""
-    bones = skeleton.bones[skeleton.limbs[skeleton.bones].any(axis=1)]
-    z = body_depth(frame.depth, jnp.concatenate([pixels, pixels[bones].mean(axis=1)]), frame.intrinsics) + 0.1
-    middle, reach = jnp.nanmedian(pixels, axis=0), 1.3 * frame.intrinsics[:2] / z
-    pixel = _weighted_mean(jnp.clip(pixels, middle - reach, middle + reach), skeleton.limbs + 0.05)
-    return camera_from_pixel(pixel, z, frame.intrinsics)
 
 
 def _decoy(key: PRNGKeyArray, frame: Frame, people: Float[Array, "people 3"]) -> Float[Array, "3"]:
@@ -81,9 +63,8 @@ class Pose:
         bare, decoyed, looseness = jax.random.uniform(keys[0], (3,))
         centre = body_centre(skeleton, labels.joints)
         true_pixels = pixel_from_camera(labels.joints, frame.intrinsics)
-        metre = frame.intrinsics[:2] / centre[2]
-        pixels = metre * detect(keys[1], skeleton, true_pixels / metre, labels.visible)
-        target = _keypoint_centre(skeleton, frame, jnp.where(bare < self.without_keypoints, jnp.nan, pixels))
+        pixels = detect(keys[1], skeleton, labels.joints, labels.visible, frame.intrinsics)
+        target = keypoint_centre(skeleton, frame, jnp.where(bare < self.without_keypoints, jnp.nan, pixels))
         # With no keypoints, the crop is aimed by the finder or by an earlier pass.
         found = centre + (0.02 + 0.14 * looseness**2) * jax.random.normal(keys[2], (3,))
         pixels, target = jnp.where(known(target), pixels, jnp.nan), jnp.where(known(target), target, found)
@@ -99,7 +80,7 @@ class Pose:
         keypoints = view.from_pixels(pixels, frame.intrinsics)[variation.order]
         decoy = _decoy(keys[4], frame, jnp.vstack([centre, body_centre(skeleton, labels.others)]))
         target = jnp.where((decoyed < self.decoys) & known(decoy), decoy, target)
-        depth, in_frame = aim(target).crop(*frame, self.crop_size, self.crop_metres)
+        depth, in_frame = aim(target).crop(frame.depth, frame.intrinsics, self.crop_size, self.crop_metres)
         depth = jnp.where(in_frame, sometimes_walled(keys[5], depth, jnp.nanmax(joints[:, 2])), jnp.nan)
 
         present = distance(target - centre) < _ASTRAY
@@ -128,13 +109,13 @@ class Pose:
 
     def refine(self, network: Network, skeleton: Skeleton, frame: Frame, estimate: Estimate) -> Estimate:
         """Aims at the keypoints or, with none, at the joints so far. A second look is mirrored, and joins the first."""
-        target = _keypoint_centre(skeleton, frame, estimate.pixels)
+        target = keypoint_centre(skeleton, frame, estimate.pixels)
         view = View.aimed_at(jnp.where(known(estimate.pixels).any(), target, body_centre(skeleton, estimate.xyz)))
         again, order = ~jnp.isnan(estimate.sigma[0]), jnp.arange(len(skeleton))
         if skeleton.mirror is not None:
             view = view._replace(axes=view.axes.at[0].multiply(jnp.where(again, -1, 1)))
             order = jnp.where(again, skeleton.mirror, order)
-        crop = view.crop(*frame, self.crop_size, self.crop_metres)
+        crop = view.crop(frame.depth, frame.intrinsics, self.crop_size, self.crop_metres)
         outputs = network(*crop, view.from_pixels(estimate.pixels[order], frame.intrinsics))
         look = estimate._replace(
             xyz=view.to_camera(outputs.joints[order]),

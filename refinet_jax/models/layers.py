@@ -57,39 +57,44 @@ class Statistics(nn.Module):
         return gain, bias - mean * gain
 
 
-class BatchNorm(nn.Module):
-    """Batch normalisation over all devices, leaving out the examples that `mask` rules out.
+def moments_of(
+    x: Float[Array, "B *n C"], training: Training, mask: Bool[Array, "B *m"] | None = None
+) -> tuple[Array, Array, Array]:
+    """The count, mean and variance over all devices, leaving out what `mask` rules out on the leading axes."""
+    rows = x.reshape(-1, x.shape[-1])
+    weights = jnp.ones((len(rows), 1)) if mask is None else mask.repeat(len(rows) // mask.size)[:, None] * 1.0
+    count = training.total(weights.sum())
+    mean = training.total((weights * rows).sum(axis=0)) / jnp.maximum(count, 1)
+    squares = training.total((weights * jnp.square(rows - mean)).sum(axis=0))
+    return count, mean, squares / jnp.maximum(count, 1)
 
-    Flax's own averages the devices' means, which is wrong when their masks differ.
-    """
+
+class BatchNorm(nn.Module):
+    """Batch normalisation. Flax's own averages the devices' means, which is wrong when their masks differ."""
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "B *n C"], training: Training | None, mask: Bool[Array, "B"] | None = None
+        self, x: Float[Array, "B *n C"], training: Training | None, mask: Bool[Array, "B *m"] | None = None
     ) -> Float[Array, "B *n C"]:
-        moments = None
-        if training is not None:
-            rows = x.reshape(-1, x.shape[-1])
-            weights = jnp.ones((len(rows), 1)) if mask is None else mask.repeat(len(rows) // len(x))[:, None] * 1.0
-            count = training.total(weights.sum())
-            mean = training.total((weights * rows).sum(axis=0)) / jnp.maximum(count, 1)
-            squares = training.total((weights * jnp.square(rows - mean)).sum(axis=0))
-            moments = count, mean, squares / jnp.maximum(count, 1)
-        gain, shift = Statistics(x.shape[-1])(moments)
+        gain, shift = Statistics(x.shape[-1])(training and moments_of(x, training, mask))
         return x * gain + shift
 
 
 class DenseBlock(nn.Module):
-    """Dense, batch normalisation and ReLU."""
+    """Dense, batch normalisation and ReLU. `added` joins the dense layer's output."""
 
     features: int
     use_bias: bool = True
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "B C"], training: Training | None, mask: Bool[Array, "B"] | None = None
-    ) -> Float[Array, "B F"]:
-        return nn.relu(BatchNorm()(nn.Dense(self.features, use_bias=self.use_bias)(x), training, mask))
+        self,
+        x: Float[Array, "B *n C"],
+        training: Training | None,
+        mask: Bool[Array, "B *m"] | None = None,
+        added: Array | float = 0.0,
+    ) -> Float[Array, "B *n F"]:
+        return nn.relu(BatchNorm()(nn.Dense(self.features, use_bias=self.use_bias)(x) + added, training, mask))
 
 
 def offset_head(features: int) -> nn.Dense:

@@ -54,7 +54,7 @@ def _read(path: Path, *parts: str) -> tuple[dict[str, Any], dict[str, Any]]:
     with _reading(path):
         description: Any = ocp.checkpointables_metadata(path.absolute()).custom_metadata
         check_version(description["format_version"], FORMAT_VERSION, path)
-        return description, ocp.load_checkpointables(path.absolute(), dict.fromkeys(parts))
+        return description, ocp.load_checkpointables(path.absolute(), dict.fromkeys(parts)) if parts else {}
 
 
 def read_run(workdir: Path) -> Model:
@@ -80,6 +80,9 @@ class Checkpoints:
     skeleton: Skeleton
     data: tuple[float, ...]
     """Numbers that tell the training data from other data."""
+
+    def exist(self) -> bool:
+        return _newest(self.folder) is not None
 
     def save(self, state: State, module: Module) -> None:
         description = describe_module(module) | {
@@ -116,7 +119,7 @@ def check_run(workdir: Path, modules: Iterable[str], skeleton: Skeleton) -> None
     saved = _newest_by_module(workdir)
     check_family([*modules, *saved])
     for path in saved.values():
-        joints = _read(path, "variables")[0]["joints"]
+        joints = _read(path)[0]["joints"]
         if tuple(joints) != skeleton.joints:
             raise InputError(
                 f"{path} is a checkpoint for another skeleton: it has {len(joints)} joints ({', '.join(joints)}), "

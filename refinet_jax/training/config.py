@@ -12,6 +12,7 @@ import optax
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.skeletons import Skeleton
+from refinet_jax.methods.pipeline import Model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Schedule:
     steps: int = 0
     """The length of the run, where it is not to follow from `epochs`. The cuts keep their place in it."""
     optimizer: str = "adam"
-    """`adam`, with the rate cut at `cuts`; or `muon`, with a warm-up and then a linear decay to zero."""
+    """`adam`, with the rate cut at `cuts`; or `adamw` or `muon`, with a warm-up and then a linear decay to zero."""
     learning_rate: float = 1e-3
     weight_decay: float = 1e-4
     cuts: tuple[int, ...] = ()
@@ -30,8 +31,8 @@ class Schedule:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.optimizer not in ("adam", "muon"):
-            raise InputError(f"the optimizer must be adam or muon, got {self.optimizer}")
+        if self.optimizer not in ("adam", "adamw", "muon"):
+            raise InputError(f"the optimizer must be adam, adamw or muon, got {self.optimizer}")
         if min(self.batch_size, self.epochs) < 1:
             raise InputError("batch_size and epochs must be at least 1")
 
@@ -39,7 +40,7 @@ class Schedule:
         return self.steps or math.ceil(self.epochs * records / self.batch_size)
 
     def rate(self, steps: int) -> optax.Schedule:
-        if self.optimizer == "muon":
+        if self.optimizer != "adam":
             warm_up = optax.linear_schedule(0.02, 1, min(100, steps // 10 + 1))
             return lambda step: self.learning_rate * warm_up(step) * (1 - step / steps)
         places = [round(steps * epoch / self.epochs) for epoch in self.cuts]
@@ -50,6 +51,8 @@ class Schedule:
         if self.optimizer == "adam":
             # The decay goes through the moments, as in the PyTorch Adam that the papers used.
             return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.adam(self.rate(steps)))
+        if self.optimizer == "adamw":
+            return optax.adamw(self.rate(steps), b2=0.99, weight_decay=self.weight_decay)
         muon = optax.contrib.muon(
             self.rate(steps),
             weight_decay=self.weight_decay,
@@ -92,6 +95,15 @@ class Config:
     """By module name. Each trains alone, in this order."""
     skeleton: Skeleton | None = None
     """The model's joints, where they are not simply the data's."""
+    initial: str = ""
+    """The model that a job starts from, unless it is given another."""
+
+    def continuing(self, model: Model) -> "Config":
+        """These schedules, with the settings of a trained model's modules."""
+        if missing := [name for name in self.stages if name not in model.modules]:
+            raise InputError(f"the model to start from has no module {missing[0]}, only {', '.join(model.modules)}")
+        stages = {name: Stage(model.modules[name].method, stage.schedule) for name, stage in self.stages.items()}
+        return dataclasses.replace(self, stages=stages)
 
     def overridden(self, overrides: Iterable[str]) -> "Config":
         """Applies `module.key=value`, or `key=value` for every module that has the key. New `epochs` move the cuts."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -14,20 +14,22 @@ from refinet_jax import metrics
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import Estimator
 from refinet_jax.geometry import skeletons
-from refinet_jax.geometry.camera import Camera, pixel_from_camera
+from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.lifting import lift
 from refinet_jax.geometry.skeletons import Skeleton, convert
 from refinet_jax.io.keypoints import to_pixels
-from refinet_jax.methods.base import Frame, known
+from refinet_jax.methods.base import known
 from refinet_jax.methods.mistakes import detect
+from refinet_jax.methods.pipeline import Pipeline
 from refinet_jax.methods.refinet import noisy_pixels
 from refinet_jax.records import Batch, Layout
-from refinet_jax.training.step import on_device_fields
+from refinet_jax.training.step import frame_of, on_device_fields
 
 STARTS = {
     "detector": "the records' detector keypoints",
     "noise": "the labels plus seeded Gaussian noise of 3 paper pixels",
     "mistakes": "the labels plus seeded detector mistakes",
+    "labels": "the labels",
     "none": "no keypoints",
 }
 _FEWEST_FOR_SPREAD = 8
@@ -41,6 +43,7 @@ class Results:
     labels: Float[np.ndarray, "N J 3"]
     predicted: Float[np.ndarray, "N J 3"]
     lifted: Float[np.ndarray, "N J 3"]
+    sigma: Float[np.ndarray, "N J"]
     measured: Bool[np.ndarray, "N J"]
     tags: np.ndarray
 
@@ -57,19 +60,22 @@ class Results:
         }
 
     def spread(self) -> Float[np.ndarray, "2 J"]:
-        """RMS errors without and with a measured depth. A joint with too few of a kind takes that kind's mean."""
+        """RMS error over RMS sigma, without and with a measured depth. A joint with too few takes its kind's mean."""
         squares = np.square(self.predicted - self.labels).sum(axis=-1)
         kinds = np.stack([~self.measured, self.measured]) & np.isfinite(squares)
-        sums, counts = np.where(kinds, squares, 0).sum(axis=1), kinds.sum(axis=1)
-        spread = np.full(sums.shape, np.nan)
+        parts = [np.where(kinds, values, 0).sum(axis=1) for values in (squares, np.square(self.sigma), 1)]
+        spread = np.full(parts[0].shape, np.nan)
         for axes in ((0, 1), (1,), ()):
-            total, count = sums.sum(axes, keepdims=True), counts.sum(axes, keepdims=True)
+            total, expected, count = (part.sum(axes, keepdims=True) for part in parts)
             enough = count >= (1 if axes == (0, 1) else _FEWEST_FOR_SPREAD)
-            spread = np.where(enough, np.sqrt(total / np.maximum(count, 1)), spread)
+            spread = np.where(enough, np.sqrt(total / np.maximum(expected, 1e-12)), spread)
         return spread.astype(np.float32)
 
 
-def default_start(layout: Layout) -> str:
+def default_start(layout: Layout, modules: Collection[str]) -> str:
+    """A model with a 2D estimator takes only the person's box from the start, and the papers take the true one."""
+    if "detector" in modules:
+        return "labels"
     return "detector" if layout.keypoint_skeleton else "noise"
 
 
@@ -84,18 +90,20 @@ def check_joints(model: Skeleton, data: Skeleton) -> None:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def _prepare(start: str, data: Skeleton, source: Skeleton, model: Skeleton, record: Batch, seed: Array) -> tuple:
-    """A record's first keypoints, and in the model's skeleton its labels and plain lifting."""
-    frame, joints, key = Frame(record["depth"], record["intrinsics"]), record["joints"], jax.random.key(seed)
+def _prepare(
+    start: str, data: Skeleton, source: Skeleton, pipeline: Pipeline, variables: dict, record: Batch, seed: Array
+) -> tuple:
+    """A record's first keypoints, and in the model's skeleton its labels and the naive lifting of its first 2D pose."""
+    frame, joints, key, model = frame_of(record), record["joints"], jax.random.key(seed), pipeline.skeleton
     if start == "detector":
         pixels = record["pixels"]
     elif start == "mistakes":
-        metre = frame.intrinsics[:2] / jnp.nanmean(joints[:, 2])
-        pixels = metre * detect(key, data, pixel_from_camera(joints, frame.intrinsics) / metre, record["visible"])
+        pixels = detect(key, data, joints, record["visible"], frame.intrinsics)
     else:
-        pixels = noisy_pixels(frame, joints, jnp.nan if start == "none" else 3.0, key)
-    lifted = lift(frame.depth, convert(pixels, source, model), frame.intrinsics)
-    labels = jnp.where(np.isin(model.joints, data.joints)[:, None], convert(joints, data, model), jnp.nan)
+        pixels = noisy_pixels(frame, joints, {"none": jnp.nan, "labels": 0.0, "noise": 3.0}[start], key)
+    lifted = lift(frame.depth, pipeline.start(source, variables, frame, pixels).pixels, frame.intrinsics)
+    scored = np.isin(model.joints, data.joints) | skeletons.reachable(data, model).all()
+    labels = jnp.where(scored[:, None], convert(joints, data, model), jnp.nan)
     return jnp.column_stack([pixels, known(pixels)]), labels, lifted
 
 
@@ -120,12 +128,12 @@ def run(estimator: Estimator, layout: Layout, batches: Iterable[Batch], start: s
             arrays["pixels"] = to_pixels(record["keypoints"], camera)
         salt = np.random.SeedSequence([seed, number]).generate_state(1)[0]
         keypoints, labels, lifted = jax.device_get(
-            _prepare(start, layout.skeleton, source, estimator.skeleton, arrays, salt)
+            _prepare(start, layout.skeleton, source, estimator.pipeline, estimator.variables, arrays, salt)
         )
-        poses = estimator(record["depth"], camera, None if start == "none" else keypoints, source)
-        xyz, measured = np.full_like(labels, np.nan), np.zeros(len(labels), bool)
+        poses = estimator(record["depth"], camera, None if start == "none" else keypoints, source, record.get("color"))
+        xyz, sigma, measured = np.full_like(labels, np.nan), np.full(len(labels), np.nan), np.zeros(len(labels), bool)
         if len(poses):
             nearest = np.nansum(np.linalg.norm(poses.xyz - labels, axis=-1), axis=1).argmin()
-            xyz, measured = poses.xyz[nearest], poses.measured[nearest]
-        rows.append((labels, xyz, lifted, measured, np.array(record.get("tags", ()), str)))
+            xyz, sigma, measured = poses.xyz[nearest], poses.sigma[nearest], poses.measured[nearest]
+        rows.append((labels, xyz, lifted, sigma, measured, np.array(record.get("tags", ()), str)))
     return Results(estimator.skeleton, *map(np.array, zip(*rows, strict=True)))

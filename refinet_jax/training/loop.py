@@ -19,24 +19,33 @@ from refinet_jax.methods.pipeline import Model, Module
 from refinet_jax.records import Batch, Source
 from refinet_jax.training import evaluation
 from refinet_jax.training.checkpoints import Checkpoints, check_run
-from refinet_jax.training.config import Config, Stage
+from refinet_jax.training.config import Config, Schedule, Stage
+from refinet_jax.training.initial import continued, with_pretrained
 from refinet_jax.training.step import Losses, State, Trainer, on_device_fields
 
 SAVE_SECONDS = 300.0
 _SAVES = 10
 _LOG_STEPS = 20
 _VALIDATION_RECORDS = 256
+_UNTRAINED = Schedule(batch_size=1, epochs=1)
 
 Validate = Callable[[Variables], tuple[Module, dict[str, float]]]
 
 
 def train(
-    config: Config, data: Source, workdir: Path, held_out: Source | None = None, save_seconds: float = SAVE_SECONDS
+    config: Config,
+    data: Source,
+    workdir: Path,
+    held_out: Source | None = None,
+    save_seconds: float = SAVE_SECONDS,
+    initial: Model | None = None,
 ) -> None:
     """Trains each of the config's modules in turn, going on from the checkpoints in `workdir`.
 
     At each save the model so far runs on some `held_out` records, or else on training records. That gives the
     validation scalars, and the sigma of modules that do not predict their own.
+
+    With an `initial` model the modules start from its weights, and those that the config lacks are copied.
     """
     skeleton = config.skeleton or data.layout.skeleton
     if not skeletons.reachable(data.layout.skeleton, skeleton).all():
@@ -45,20 +54,27 @@ def train(
     first = on_device_fields(next(data.batches(1, seed=0)))
     fingerprint = len(data), float(np.nansum(first["joints"]))
     stages = {name: stage.changed("steps", stage.schedule.length(len(data))) for name, stage in config.stages.items()}
+    kept = {name: each for name, each in (initial.modules if initial else {}).items() if name not in stages}
+    stages = {name: Stage(module.method, _UNTRAINED) for name, module in kept.items()} | stages
     trainers = {name: _checked_trainer(name, stage, skeleton, data, first) for name, stage in stages.items()}
+    starts = {name: continued(name, trainer, first, initial) for name, trainer in trainers.items()} if initial else {}
     model = Model(skeleton, {})
     for name, stage in stages.items():
         checkpoints = Checkpoints(workdir / name, stage, skeleton, fingerprint)
         state = checkpoints.restore(jax.jit(trainers[name].init)(first))
+        if state.step == 0:
+            state = state._replace(variables=starts.get(name) or with_pretrained(stage.method, state.variables))
         validate = _validator(model, name, stage, held_out or data)
+        if name in kept and not checkpoints.exist():
+            checkpoints.save(state, validate(state.variables)[0])
         variables = _train_module(trainers[name], state, checkpoints, data, validate, save_seconds)
-        model = _with(model, name, Module(stage.method, variables, np.zeros((2, len(skeleton)))))
+        model = _with(model, name, Module(stage.method, variables, np.ones((2, len(skeleton)))))
 
 
 def _checked_trainer(name: str, stage: Stage, skeleton: Skeleton, data: Source, batch: Batch) -> Trainer:
     """Traces a module before any is trained, so that settings which do not fit together are refused at once."""
     schedule = stage.schedule
-    if schedule.batch_size % jax.device_count():
+    if schedule.steps and schedule.batch_size % jax.device_count():
         raise InputError(f"{name}.batch_size must be a multiple of the {jax.device_count()} devices")
     optimizer = schedule.transformation(schedule.steps)
     trainer = Trainer(stage.method, optimizer, skeleton, data.layout.skeleton, schedule.seed)
@@ -77,12 +93,12 @@ def _validator(model: Model, name: str, stage: Stage, data: Source) -> Validate:
     sample = [next(data.batches(min(len(data), _VALIDATION_RECORDS), seed=0))]
 
     def validate(variables: Variables) -> tuple[Module, dict[str, float]]:
-        module = Module(stage.method, variables, np.zeros((2, len(model.skeleton))))
+        module = Module(stage.method, variables, np.ones((2, len(model.skeleton))))
         so_far = _with(model, name, module)
         if set(so_far.modules) == {"finder"}:
             return module, {}
-        start = "none" if name == "finder" else evaluation.default_start(data.layout)
-        results = evaluation.run(Estimator(so_far), data.layout, sample, start)
+        start = "none" if name == "finder" else evaluation.default_start(data.layout, so_far.modules)
+        results = evaluation.run(Estimator(so_far, check_scale=False), data.layout, sample, start)
         scores = {key: value for key, value in results.report()["model"].items() if isinstance(value, float)}
         return Module(stage.method, variables, results.spread()), scores
 

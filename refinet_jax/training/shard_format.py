@@ -79,7 +79,7 @@ def find_metadata(data_dir: Path) -> Metadata | None:
 def read_metadata(data_dir: Path) -> Metadata:
     if metadata := find_metadata(data_dir):
         return metadata
-    raise InputError(f"no data set in {data_dir}; build one with python -m data_prep.folder, .itop or .synthetic")
+    raise InputError(f"no data set in {data_dir}; build one with a data_prep job (docs/data.md)")
 
 
 def _layout(skeleton: dict[str, Any], height: int, width: int, keypoint_skeleton: dict[str, Any] | None) -> Layout:

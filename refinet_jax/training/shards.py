@@ -30,6 +30,13 @@ def splits(data_dir: str | Path) -> dict[str, int]:
     return shard_format.read_metadata(Path(data_dir)).counts
 
 
+def open_split(data_dir: Path, split: str, color: bool, cache: bool | None = None) -> "Shards":
+    """A split, with its colour images only if they are needed."""
+    if color and "color" not in shard_format.read_metadata(data_dir).fields:
+        raise InputError(f"this model reads colour images, and the data set in {data_dir} has none")
+    return Shards(data_dir, split, cache, without=[] if color else ["color"])
+
+
 class Shards:
     """One split of a built data set, as a `records.Source`.
 

@@ -17,7 +17,7 @@ from refinet_jax.models.layers import Training
 from refinet_jax.records import Batch
 
 AXIS = "batch"
-_FIELDS = ("depth", "intrinsics", "joints", "visible", "others")
+_FIELDS = ("depth", "intrinsics", "joints", "visible", "others", "color", "detected")
 
 Losses = dict[str, Float[Array, ""]]
 
@@ -30,6 +30,10 @@ class State(NamedTuple):
 
 def on_device_fields(batch: Batch) -> Batch:
     return {key: batch[key] for key in _FIELDS if key in batch}
+
+
+def frame_of(record: Batch) -> Frame:
+    return Frame(record["depth"], record["intrinsics"], record.get("color"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,15 +50,14 @@ class Trainer:
 
         joints = record["joints"]
         visible = known(converted(jnp.where(record["visible"][:, None], joints, jnp.nan)))
-        labels = Labels(
-            converted(joints), visible, converted(record.get("others", jnp.full_like(joints, jnp.nan)[None]))
-        )
-        return self.method.example(self.skeleton, Frame(record["depth"], record["intrinsics"]), labels, key)
+        others = converted(record.get("others", jnp.full_like(joints, jnp.nan)[None]))
+        labels = Labels(converted(joints), visible, others, record.get("detected"))
+        return self.method.example(self.skeleton, frame_of(record), labels, key)
 
     def init(self, batch: Batch) -> State:
         """A fresh state. Only the batch's shapes matter."""
         key = jax.random.key(self.seed)
-        shapes = jax.eval_shape(self._example, {name: value[0] for name, value in batch.items()}, key)[0]
+        shapes = jax.eval_shape(self._example, jax.tree.map(lambda values: values[0], batch), key)[0]
         variables = self.method.network(self.skeleton).init(key, *(jnp.ones((1, *x.shape), x.dtype) for x in shapes))
         return State(jnp.int32(0), dict(variables), self.optimizer.init(variables["params"]))
 
