@@ -1,4 +1,4 @@
-"""From depth files on disk to a CSV of poses, one frame at a time."""
+"""From depth files on disk to a file of poses, one frame at a time."""
 
 import concurrent.futures
 import dataclasses
@@ -17,7 +17,7 @@ from refinet_jax.geometry.camera import Camera
 from refinet_jax.io.cameras import read_camera
 from refinet_jax.io.depth import MILLIMETRE, find_frames, read_depth
 from refinet_jax.io.keypoints import Keypoints, check_pairing, read_keypoints
-from refinet_jax.io.poses import PoseWriter
+from refinet_jax.outputs import PoseWriter
 
 
 @dataclasses.dataclass
@@ -81,7 +81,7 @@ def predict(
         check_pairing(detected, files, keypoints)
         if depth.is_dir():
             summary.unpaired_frames = sum(int(frame) not in files for frame in np.unique(detected.frames))
-    writer = PoseWriter(output, inputs=filter(None, [camera, keypoints, *files.values()]))
+    writer = PoseWriter(output, inputs=filter(None, [camera, keypoints, *files.values()]), length=len(files))
 
     def read(path: Path) -> np.ndarray:
         image = read_depth(path, depth_unit)
@@ -91,18 +91,13 @@ def predict(
     read(next(iter(files.values())))  # a wrong file or camera is refused before the model takes time to load
     estimator = functools.partial(refinet_jax.load(model or "default"), skeleton=skeleton)
     bar = tqdm(total=len(files), unit="frame", disable=None if progress else True, leave=False)
-    try:
-        with writer, bar:
-            for frame, image in _read_ahead(read, files):
-                people = None if detected is None else detected.at(frame)
-                poses = _estimate(estimator, image, intrinsics, people, files[frame])
-                writer.write(frame, poses.joints, poses.xyz, poses.sigma)
-                summary.add(int(np.isfinite(poses.xyz).all(axis=-1).any(axis=-1).sum()))
-                bar.update()
-    except BaseException as error:
-        if writer.frames:
-            error.add_note(f"kept {_count(writer.frames, 'finished frame')} in {writer.partial}")
-        raise
+    with writer, bar:
+        for frame, image in _read_ahead(read, files):
+            people = None if detected is None else detected.at(frame)
+            poses = _estimate(estimator, image, intrinsics, people, files[frame])
+            writer.write(frame, poses.joints, poses.xyz, poses.sigma, depth=image, camera=intrinsics)
+            summary.add(int(np.isfinite(poses.xyz).all(axis=-1).any(axis=-1).sum()))
+            bar.update()
     return summary
 
 

@@ -84,6 +84,7 @@ def test_one_file_in_another_unit_without_keypoints(models):
         ([*PREDICT, "--depth_unit=mm"], "--depth_unit"),
         ([*PREDICT, "--depth=absent"], "no depth file or folder at absent"),
         ([*PREDICT, "--output=camera.json"], "must be a .csv"),
+        ([*PREDICT, "--output=poses.bvh", "--model=unloaded"], "needs the frame rate"),
         ([*PREDICT, "--output=camera.json/poses.csv"], "camera.json"),
     ],
 )
@@ -130,7 +131,7 @@ def test_demo_prints_the_paths_it_wrote(monkeypatch, capsys):
     assert capsys.readouterr().out == "refinet_demo/a.csv\n"
 
 
-def test_prediction_imports_no_training_extra():
+def test_prediction_imports_no_training_extra_and_no_other_formats_library():
     script = """
 import importlib, pkgutil, sys, types
 import numpy as np
@@ -141,7 +142,8 @@ for module in pkgutil.iter_modules(refinet_jax.__path__, "refinet_jax."):
 poses = types.SimpleNamespace(xyz=np.ones((1, 1, 3)), sigma=np.ones((1, 1)), joints=["head"])
 refinet_jax.load = lambda model: lambda *frame, skeleton: poses
 refinet_jax.cli.main()
-print(sorted({"tensorflow", "tensorflow_datasets", "tensorboardX", "numba", "h5py"} & set(sys.modules)))
+formats = "av", "c3d", "rerun"
+print(sorted({"tensorflow", "tensorflow_datasets", "tensorboardX", "numba", "h5py", *formats} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script, *WITH_KEYPOINTS], capture_output=True, text=True)
     assert done.stdout.endswith("[]\n"), done.stdout + done.stderr
