@@ -1,6 +1,6 @@
 """Times a model through the library, from NumPy in to NumPy out, on frames that are already in memory.
 
-python -m experiments.benchmark --depth=DIR --camera=FILE [--keypoints=FILE] [--model=NAME]
+python -m experiments.benchmark --depth=PATH [--camera=FILE] [--keypoints=FILE] [--model=NAME]
 """
 
 import json
@@ -14,22 +14,21 @@ from absl import flags
 import refinet_jax
 from data_prep import job
 from refinet_jax.errors import InputError
-from refinet_jax.io.cameras import read_camera
-from refinet_jax.io.depth import find_frames, read_depth
-from refinet_jax.io.keypoints import read_keypoints
+from refinet_jax.recording import open_recording
 
 _FRAMES = 300
 
 
 def _main() -> None:
     given = flags.FLAGS
-    if not given.depth or not given.camera:
-        raise InputError("give --depth and --camera")
-    estimator, camera = refinet_jax.load(given.model), read_camera(Path(given.camera))
-    detected = read_keypoints(Path(given.keypoints)) if given.keypoints else None
-    files = list(find_frames(Path(given.depth)).items())
-    spread = (files[i * len(files) // _FRAMES] for i in range(_FRAMES))
-    calls = [(read_depth(path), camera, None if detected is None else detected.at(frame)) for frame, path in spread]
+    if not given.depth:
+        raise InputError("give --depth")
+    camera, keypoints = (Path(flag) if flag else None for flag in (given.camera, given.keypoints))
+    estimator = refinet_jax.load(given.model)
+    recording = open_recording(Path(given.depth), camera, keypoints).settled(estimator.skeleton)
+    spread = [recording.source.frames[i * len(recording.source) // _FRAMES] for i in range(_FRAMES)]
+    depths = {frame.number: frame.depth for frame in recording if frame.number in spread}
+    calls = [(depths[frame], recording.camera, recording.people(frame), recording.skeleton) for frame in spread]
     times = []
     for call in [calls[0], *calls]:
         start = time.perf_counter()
@@ -46,8 +45,8 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
-    flags.DEFINE_string("depth", None, "A 16-bit PNG, or a folder of them.")
-    flags.DEFINE_string("camera", None, "An Open3D camera file.")
-    flags.DEFINE_string("keypoints", None, "COCO results. Without them, finding the people is timed too.")
+    flags.DEFINE_string("depth", None, "A depth file, a folder of them or a bag.")
+    flags.DEFINE_string("camera", None, "A camera file, or fx,fy,cx,cy. A bag has its own.")
+    flags.DEFINE_string("keypoints", None, "2D detections. Without them, finding the people is timed too.")
     flags.DEFINE_string("model", "default", "A shipped model's name, a weights file or a run folder.")
     job.launch(_main)

@@ -1,10 +1,9 @@
-"""From depth files on disk to a file of poses, one frame at a time."""
+"""From a recording on disk to a file of poses, one frame at a time."""
 
-import concurrent.futures
-import dataclasses
+import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,105 +12,123 @@ from tqdm import tqdm
 
 import refinet_jax
 from refinet_jax.errors import InputError
-from refinet_jax.geometry.camera import Camera
-from refinet_jax.io.cameras import read_camera
-from refinet_jax.io.depth import MILLIMETRE, find_frames, read_depth
-from refinet_jax.io.keypoints import Keypoints, check_pairing, read_keypoints
+from refinet_jax.estimator import NEEDS_COLOR, NEEDS_DETECTOR, Estimator, Poses
+from refinet_jax.io.frames import DepthFrame, read_ahead
 from refinet_jax.outputs import PoseWriter
+from refinet_jax.recording import Recording, Setup, open_recording
+from refinet_jax.scale_check import Misfit, Tally
+from refinet_jax.summary import Summary
+from refinet_jax.tracking import TrackedPoses, track
 
+_SLOWEST, _FASTEST = 0.001, 1000
+_GAP = 1.75  # Frame periods between two time stamps, past which a frame is missing.
 
-@dataclasses.dataclass
-class Summary:
-    """What a run found."""
-
-    frames: int = 0
-    poses: int = 0
-    most_people: int = 0
-    empty_frames: int = 0
-    gaps: list[tuple[int, int]] = dataclasses.field(default_factory=list)
-    """The first and last number of each run of frames that has no depth file."""
-    unpaired_frames: int = 0
-    """Frames that have keypoints but no depth file."""
-
-    def add(self, people: int) -> None:
-        self.frames += 1
-        self.poses += people
-        self.most_people = max(self.most_people, people)
-        self.empty_frames += people == 0
-
-    def __str__(self) -> str:
-        parts = [
-            _count(self.frames, "frame"),
-            f"{_count(self.poses, 'pose')} (at most {self.most_people} in a frame)",
-            f"{_count(self.empty_frames, 'frame')} with nobody",
-            f"{_count(len(self.gaps), 'gap')} in the frame numbers",
-        ]
-        if self.gaps:
-            shown = [str(first) if first == last else f"{first}-{last}" for first, last in self.gaps[:3]]
-            parts[-1] += f" ({', '.join(shown)}{', ...' if self.gaps[3:] else ''})"
-        if self.unpaired_frames:
-            parts.append(f"{_count(self.unpaired_frames, 'frame')} with keypoints but no depth file")
-        return "; ".join(parts)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+_Estimate = tuple[int, Any, Poses]
+"""A frame's number, its time in seconds or None, and its people."""
 
 
 def predict(
     depth: Path,
-    camera: Path,
+    camera: Path | None,
     output: Path,
     keypoints: Path | None = None,
     model: str | None = None,
-    depth_unit: float = MILLIMETRE,
+    depth_unit: float | None = None,
     progress: bool = False,
     skeleton: str | None = None,
+    *,
+    topic: str | None = None,
+    color: Path | None = None,
+    detector: str | None = None,
+    fps: float | None = None,
+    check_scale: bool = True,
+    **setup: Any,
 ) -> Summary:
-    """Writes the poses in every frame at `depth` to `output`. The arguments are `refinet predict`'s flags.
+    """Writes the poses in every frame at `depth` to `output`.
 
-    If a frame fails, or on Ctrl-C, the error carries a note that says where the finished frames are.
+    The arguments are `refinet predict`'s flags, and `setup` takes the fields of a `Setup`. If a frame fails, or on
+    Ctrl-C, the error carries a note that says where the finished frames are.
     """
-    files = find_frames(depth)
-    intrinsics = read_camera(camera)
-    summary = Summary(gaps=[(a + 1, b - 1) for a, b in itertools.pairwise(files) if b > a + 1])
-    detected: Keypoints | None = None
-    if keypoints is not None:
-        detected = read_keypoints(keypoints)
-        check_pairing(detected, files, keypoints)
-        if depth.is_dir():
-            summary.unpaired_frames = sum(int(frame) not in files for frame in np.unique(detected.frames))
-    writer = PoseWriter(output, inputs=filter(None, [camera, keypoints, *files.values()]), length=len(files))
+    if fps is not None and not _SLOWEST <= fps <= _FASTEST:
+        raise InputError(f"--fps is the frames a second, from {_SLOWEST} to {_FASTEST}; got {fps:g}")
+    opened = functools.partial(
+        open_recording, depth, camera, keypoints, depth_unit=depth_unit, topic=topic, skeleton=skeleton
+    )
+    # The files are checked first, since the model takes time to load.
+    recording = opened(color=color, setup=Setup(**setup))
+    frames = recording.source.frames
+    rate = fps or recording.source.read_rate()
+    inputs = [*recording.paths, *(Path(name) for name in (model, detector) if name)]
+    writer = PoseWriter(output, inputs, rate, length=frames[-1] - frames[0] + 1)
 
-    def read(path: Path) -> np.ndarray:
-        image = read_depth(path, depth_unit)
-        intrinsics.check_size(image.shape, str(path))
-        return image
+    estimator = refinet_jax.load(model or "default", detector=detector or None, check_scale=check_scale)
+    if color is not None and not estimator.uses_color:
+        raise InputError(NEEDS_DETECTOR)
+    if color is None and estimator.uses_color:
+        if recording.source.topic is None:
+            raise InputError(NEEDS_COLOR)
+        recording = opened(color=depth, setup=Setup(**setup))
+    recording = recording.settled(estimator.skeleton)
 
-    read(next(iter(files.values())))  # a wrong file or camera is refused before the model takes time to load
-    estimator = functools.partial(refinet_jax.load(model or "default"), skeleton=skeleton)
-    bar = tqdm(total=len(files), unit="frame", disable=None if progress else True, leave=False)
-    with writer, bar:
-        for frame, image in _read_ahead(read, files):
-            people = None if detected is None else detected.at(frame)
-            poses = _estimate(estimator, image, intrinsics, people, files[frame])
-            writer.write(frame, poses.joints, poses.xyz, poses.sigma, depth=image, camera=intrinsics)
-            summary.add(int(np.isfinite(poses.xyz).all(axis=-1).any(axis=-1).sum()))
-            bar.update()
+    summary = Summary(gaps=[(a + 1, b - 1) for a, b in itertools.pairwise(frames) if b > a + 1])
+    if recording.keypoints is not None and (len(frames) > 1 or depth.is_dir()):
+        summary.unpaired_frames = len(set(recording.keypoints.frames.tolist()).difference(frames))
+    bar = tqdm(total=len(frames), unit="frame", disable=None if progress else True, leave=False)
+    with writer, bar, read_ahead(iter(recording)) as read:
+        estimates = _estimates(estimator, recording, read, summary, bar)
+        if fps is not None:
+            estimates = track((number, number / fps, poses) for number, _, poses in estimates)
+        elif recording.source.topic is not None:
+            estimates = track(_counting_gaps(estimates, rate, summary))
+        try:
+            _write(estimates, recording, writer, summary)
+        except Misfit:
+            writer.discard()  # the few frames that passed have the same wrong scale
+            raise
+    summary.paths = writer.paths
     return summary
 
 
-def _estimate(estimator: Any, depth: np.ndarray, camera: Camera, keypoints: np.ndarray | None, path: Path) -> Any:
-    try:
-        return estimator(depth, camera, keypoints)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+def _estimates(
+    estimator: Estimator, recording: Recording, frames: Iterable[DepthFrame], summary: Summary, bar: tqdm
+) -> Iterator[_Estimate]:
+    tally = Tally(recording.unit)
+    for frame in frames:
+        people, poses = recording.people(frame.number), estimator._nobody()
+        if estimator.uses_color and frame.color is None:
+            summary.colorless_frames += 1
+        else:
+            try:
+                poses = estimator(frame.depth, recording.camera, people, recording.skeleton, frame.color)
+            except Misfit as misfit:
+                summary.misfit_frames += 1
+                tally.against(misfit, frame.origin)
+            except InputError as error:
+                raise InputError(f"{frame.origin}: {error}") from error
+            else:
+                summary.missed_frames += people is not None and len(people) > 0 and len(poses) == 0
+                tally.fitting += len(poses) > 0
+        bar.update()
+        yield frame.number, frame.time, poses
+    tally.close()
 
 
-def _read_ahead(read: Callable[[Path], np.ndarray], files: Mapping[int, Path]) -> Iterator[tuple[int, np.ndarray]]:
-    """Each frame's number and image, while another thread decodes the next."""
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        futures = itertools.chain((pool.submit(read, path) for path in files.values()), [None])
-        for frame, (current, _) in zip(files, itertools.pairwise(futures), strict=True):
-            assert current is not None
-            yield frame, current.result()
+def _counting_gaps(estimates: Iterable[_Estimate], rate: float | None, summary: Summary) -> Iterator[_Estimate]:
+    summary.time_gaps, last = 0, np.inf
+    for number, time, poses in estimates:
+        summary.time_gaps, last = summary.time_gaps + ((time - last) * (rate or 0) > _GAP), time
+        yield number, time, poses
+
+
+def _write(estimates: Iterable[_Estimate], recording: Recording, writer: PoseWriter, summary: Summary) -> None:
+    # Tracked frames come up to 95 late. Their depth maps are read a second time, which is cheaper than holding them.
+    with read_ahead(iter(recording)) if writer.uses_depth else contextlib.nullcontext() as again:
+        for number, time, poses in estimates:
+            depth = None if again is None else next(again).depth
+            ids = poses.ids if isinstance(poses, TrackedPoses) else None
+            writer.write(
+                number, poses.joints, poses.xyz, poses.sigma, ids=ids, time=time, depth=depth, camera=recording.camera
+            )
+            summary.add(int(np.isfinite(poses.xyz).all(axis=-1).any(axis=-1).sum()))
+            if ids is not None:
+                summary.people = max(summary.people or 0, int(ids.max(initial=-1)) + 1)

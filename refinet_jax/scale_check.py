@@ -4,6 +4,7 @@ A size alone proves little: keypoints on a wall span a giant, and a crouching ch
 if another unit or focal length shows a body plainly, and the given one makes that body a size that nobody has.
 """
 
+import collections
 import dataclasses
 import functools
 import math
@@ -31,6 +32,7 @@ _PLAIN, _PLAIN_CHILD = 0.055, 0.04
 _ORDINARY = 0.06  # A body of a usual height that is seen as well as this settles the matter.
 _FAINT = 0.1  # More doubt than this is no sight of a body.
 _SURER = 0.7  # Another scale must leave less than this share of the doubt.
+_LEAD = 30  # How many more misfits than frames with people stop a recording before its end.
 
 
 class Sighting(NamedTuple):
@@ -59,7 +61,15 @@ def surest(skeleton: Skeleton, xyz: Float[np.ndarray, "P J 3"], sigma: Float[np.
     return Sighting(float(doubts[best]), float(body_size.height(skeleton, xyz[best, None])[0]))
 
 
-class ScaleError(InputError):
+class Misfit(InputError):
+    """One frame speaks against the unit or the cameras that were given for all."""
+
+    def describe(self, unit: float = 0.001) -> str:
+        """The message, for depth that was read at `unit` metres a count."""
+        return str(self)
+
+
+class ScaleError(Misfit):
     """The depth's unit or the camera's focal length is wrong."""
 
     def __init__(self, finding: str, factor: float, focal: float | None = None) -> None:
@@ -70,8 +80,6 @@ class ScaleError(InputError):
         """How many times too large the scene comes out."""
 
     def describe(self, unit: float = 0.001) -> str:
-        """The message, for depth that was read at `unit` metres a count."""
-
         def by_unit(factor: float) -> str:
             return f"{unit / factor * 1000:g} mm (--depth_unit={unit / factor:g})"
 
@@ -86,6 +94,29 @@ class ScaleError(InputError):
 
     def __str__(self) -> str:
         return self.describe()
+
+
+class Tally:
+    """Weighs a recording's misfits against its frames that show people, so that an odd frame stops nothing."""
+
+    def __init__(self, unit: float) -> None:
+        self.fitting = 0
+        self._unit = unit
+        self._causes: collections.Counter[float | None] = collections.Counter()
+        self._messages: dict[float | None, str] = {}
+
+    def against(self, misfit: Misfit, origin: str) -> None:
+        """Counts a misfit, and raises one once they are well ahead."""
+        cause = (0 if misfit.focal else misfit.factor) if isinstance(misfit, ScaleError) else None
+        self._causes[cause] += 1
+        self._messages.setdefault(cause, f"{origin}: {misfit.describe(self._unit)}")
+        if self._causes.total() >= self.fitting + _LEAD:
+            self.close()
+
+    def close(self) -> None:
+        """Raises the commonest misfit, unless more frames have shown people than have misfitted."""
+        if self._causes.total() >= max(self.fitting, 1):
+            raise Misfit(self._messages[self._causes.most_common(1)[0][0]])
 
 
 @functools.lru_cache(8)
@@ -103,7 +134,7 @@ def check_intrinsics(camera: Camera) -> None:
     elif max(across, down) < 0.35 or min(across, down) > 0.73:
         cause = (
             f"they seem to be for a resolution of about {2 * camera.cx + 1:.0f}x{2 * camera.cy + 1:.0f};"
-            " if the frames are cropped and the intrinsics right, switch check_scale off"
+            " if the frames are cropped and the intrinsics right, switch the check off (--nocheck_scale)"
         )
     else:
         return
@@ -193,8 +224,8 @@ def check_inside(pixels: Float[np.ndarray, "n 2"], camera: Camera, found: bool) 
         x, y = pixels.max(axis=0)
         reach = f"the keypoints reach x={x:.0f} and y={y:.0f}, far outside the {image.width}x{image.height}"
         if camera.color:
-            raise InputError(f"{reach} of the colour camera: give that camera for the images' resolution")
-        raise InputError(
-            f"{reach} depth map: if they are from a colour image, give the colour camera and its extrinsics too,"
-            " or align the depth to colour"
+            raise Misfit(f"{reach} of the colour camera: give that camera for the images' resolution")
+        raise Misfit(
+            f"{reach} depth map: if they are from a colour image, give the colour camera too (--color_size, and"
+            " --color_camera and --extrinsics if the camera file lacks them), or align the depth to colour"
         )

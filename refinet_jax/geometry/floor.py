@@ -137,7 +137,8 @@ def _levelled(up: Vector, people: _People, upright: Bool[np.ndarray, "n"], ids: 
     if not paths:
         return up
     places, heights = [path @ _across(up).T for path in paths], [path @ up for path in paths]
-    count, slope = sum(map(len, paths)), np.zeros(2)
+    count = sum(map(len, paths))
+    slope: Float[np.ndarray, "2"] = np.zeros(2)
     # A robust line through each path, with a shared slope that is drawn towards none. Jumps and sitting lose weight.
     for scale in np.geomspace(0.12, 0.03, 12):
         spread, rise = count * _STRIDE**2 * np.eye(2), np.zeros(2)

@@ -1,7 +1,9 @@
 """What files, stacks and bags all give: a stream of depth frames."""
 
+import concurrent.futures
+import contextlib
 import dataclasses
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -38,9 +40,30 @@ class DepthSource:
     """The recording's own camera, if it has one. A bad one is refused here, so that a camera file can replace it."""
     topic: str | None = None
     """A bag's depth topic. Only a bag's frames have times."""
+    unit: float | None = None
+    """The metres in one stored value, if the user or the recording has said."""
+    read_rate: Callable[[], float | None] = lambda: None
+    """Frames a second, by the time stamps."""
 
     def __len__(self) -> int:
         return len(self.frames)
 
     def __iter__(self) -> Generator[DepthFrame, None, None]:
         return self.read()
+
+
+@contextlib.contextmanager
+def read_ahead(frames: Generator[DepthFrame, None, None]) -> Iterator[Iterator[DepthFrame]]:
+    """The same frames, while another thread decodes the next. An error comes at its frame's turn."""
+
+    def ahead() -> Iterator[DepthFrame]:
+        coming = pool.submit(next, frames, None)
+        while (frame := coming.result()) is not None:
+            coming = pool.submit(next, frames, None)
+            yield frame
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        try:
+            yield ahead()
+        finally:
+            pool.submit(frames.close)

@@ -1,5 +1,7 @@
 """PNG, TIFF, PGM, PPM and JPEG images, through Pillow."""
 
+import logging
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -21,6 +23,12 @@ HOW_TO_EXPORT = (
 
 # NumPy's default float, which Pillow can decode but does not list among its TIFF layouts.
 TiffImagePlugin.OPEN_INFO.setdefault((TiffImagePlugin.II, 1, (3,), 1, (64,), ()), ("F", "F;64F"))
+
+
+def silence_pillow() -> None:
+    """For a command, whose own error says what is wrong with an image. This holds for the whole process."""
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    logging.getLogger("PIL").setLevel(logging.CRITICAL)
 
 
 def check_pixels(width: int, height: int) -> None:

@@ -79,15 +79,9 @@ def read_keypoints(path: Path, frames: Collection[int] | None = None) -> Keypoin
         keypoints = _finished(found, paths)
     except InputError as error:
         raise InputError(f"keypoints {path}: {error}") from error
-    if frames is not None:
-        check_pairing(keypoints, frames, path)
-    return keypoints
-
-
-def check_pairing(keypoints: Keypoints, frames: Collection[int], path: Path) -> None:
-    """Refuses keypoints, read from `path`, whose frame numbers do not fit those of the depth `frames`."""
-    if len(keypoints.frames):
+    if frames is not None and len(keypoints.frames):
         numbering.check_numbers(keypoints.listed, frames, f"{path} has frame or image_id")
+    return keypoints
 
 
 def _files_in(folder: Path) -> dict[int, Path]:

@@ -68,7 +68,7 @@ def _open_files(path: Path, unit: float | None, array: str | None) -> DepthSourc
             for number, image in zip(numbers, depth.read_stack(first, unit, array), strict=True):
                 yield DepthFrame(number, image, f"frame {number} of {first}")
 
-    return DepthSource(numbers, list(files.values()), read)
+    return DepthSource(numbers, list(files.values()), read, unit=unit)
 
 
 def _with_color(source: DepthSource, files: dict[int, Path]) -> DepthSource:

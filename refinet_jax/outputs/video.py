@@ -47,10 +47,11 @@ class _Video(SpooledFormat):
         front = drawing.overlay(*frame.view(), frame.xyz, frame.ids, skeleton)
         picture = drawing.beside(front, self._side.draw(frame.xyz, frame.ids, skeleton, front.height))
         if self._encoder is None:
-            self._encoder = encoder = av.CodecContext.create(self.codec, "w")
+            encoder: Any = av.CodecContext.create(self.codec, "w")
             encoder.width, encoder.height, encoder.pix_fmt = *picture.size, self.pixel_format
             encoder.time_base = 1 / Fraction(self.clock.rate(SLIDESHOW_RATE)).limit_denominator(1001)
             encoder.options, encoder.thread_count = dict(self.options), 1
+            self._encoder = encoder
         image = self._video_frame(picture.resize((self._encoder.width, self._encoder.height)))
         image.pts, self._encoded = self._encoded, self._encoded + 1
         (packet,) = self._encoder.encode(image)

@@ -121,6 +121,10 @@ class PoseWriter:
             else:
                 self._journal.append(self._format.encode(whole))
 
+    def discard(self) -> None:
+        """Call it before an error ends the block, if the frames so far are wrong: no partial file is then left."""
+        self._journal.frames = 0
+
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -8,10 +9,13 @@ from PIL import Image
 
 from data_prep import checked, folder
 from refinet_jax.errors import InputError
-from refinet_jax.geometry.camera import Camera
+from refinet_jax.geometry.camera import Camera, pixel_from_camera
 from refinet_jax.geometry.skeletons import COCO17
 from refinet_jax.io.cameras import write_camera
 from refinet_jax.training.shards import Shards, splits
+from refinet_jax.upright import metres_at
+from tests import camera_files, scenes
+from tests.scenes import room
 
 
 def save_depth(path, value, shape=(6, 8)):
@@ -68,11 +72,44 @@ def test_a_wrong_unit_stops_the_build_and_leaves_a_sheet(source, tmp_path):
     assert [path.name for path in (tmp_path / "set").iterdir()] == ["contact_sheet.png"]
 
 
-def test_a_lens_gives_a_warning(source, tmp_path):
-    lens = {"width": 8, "height": 6, "fx": 10, "fy": 11, "ppx": 4, "ppy": 3, "coeffs": [0.1, 0, 0, 0, 0]}
-    (source / "camera.json").write_text(json.dumps(lens))
-    folder.build(source, tmp_path / "set")
-    assert "distortion" in checked.read_notes(tmp_path / "set")[-1]
+def labelled_room(source, depth, camera, keypoints):
+    """One frame of the rendered room, in other formats than the usual, with labels for the second person."""
+    (source / "depth").mkdir()
+    np.save(source / "depth" / "7.npy", depth / 1000)
+    np.save(source / "found.npy", keypoints)
+    (source / "camera.yaml").write_text(camera_files.ros(camera))
+    rows = [f"7,{joint},{x},{y},{z}" for joint, (x, y, z) in zip(COCO17.joints, room().joints[1], strict=False)]
+    (source / "labels.csv").write_text("\n".join(["frame,joint,x,y,z", *rows]))
+    return {"held_out": 1, "keypoints": source / "found.npy", "camera": source / "camera.yaml"}
+
+
+def assert_on_the_labels(data_dir):
+    """Returns the one record's depth."""
+    batch = next(Shards(data_dir, "test").in_order(1))
+    pixels = np.asarray(pixel_from_camera(batch["joints"][0], batch["intrinsics"][0]))
+    np.testing.assert_allclose(batch["keypoints"][0, 5:, :2], pixels[5:], atol=1)
+    under = metres_at(batch["depth"][0], pixels[5:])
+    assert np.median(np.abs(under - batch["joints"][0, 5:, 2])) < 0.1
+    return batch["depth"][0]
+
+
+def test_the_command_stands_a_turned_and_mirrored_camera_upright(tmp_path):
+    labelled_room(tmp_path, *scenes.mounted(room(), 1, True))
+    flags = ["--camera=camera.yaml", "--keypoints=found.npy", "--held_out=1", "--turns=1", "--mirrored"]
+    done = run_command(f"--source={tmp_path}", f"--data_dir={tmp_path / 'set'}", *flags)
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_array_equal(assert_on_the_labels(tmp_path / "set"), room().depth)
+
+
+def test_a_lens_is_straightened_and_colour_keypoints_are_carried_over(tmp_path):
+    camera = scenes.with_color(dataclasses.replace(room().camera, distortion=(-0.25, 0.05)))
+    keypoints = scenes.seen_by(camera.color, room().joints, camera.color_from_depth)
+    options = labelled_room(tmp_path, scenes.through_lens(room(), camera), camera, keypoints)
+    (tmp_path / "camera.yaml").write_text(camera_files.enumerated(camera, camera.color, camera.color_from_depth))
+    folder.build(tmp_path, tmp_path / "set", **options, keypoints_in="color")
+    assert assert_on_the_labels(tmp_path / "set").shape[1] > 330
+    with pytest.raises(InputError, match="another data set"):
+        folder.build(tmp_path, tmp_path / "set", **options, keypoints_in="depth")
 
 
 def test_a_moved_source_is_the_same_and_a_changed_one_is_not(source, tmp_path):

@@ -57,11 +57,11 @@ class Recorder:
         data = np.frombuffer(prefix + png.getvalue(), np.uint8)
         self.add(topic, self.make("sensor_msgs/CompressedImage", self.header(), format, data))
 
-    def info(self, topic=INFO, f=500.0, k1=0.0, rectified_f=0.0, frame="", model="plumb_bob"):
-        k = np.array([f, 0, 3.5, 0, f, 2.5, 0, 0, 1]) * (f > 0)
+    def info(self, topic=INFO, f=500.0, k1=0.0, rectified_f=0.0, frame="", model="plumb_bob", size=(8, 6)):
+        k = np.array([f, 0, (size[0] - 1) / 2, 0, f, (size[1] - 1) / 2, 0, 0, 1]) * (f > 0)
         p = np.array([rectified_f, 0, 3.5, 0, 0, rectified_f, 2.5, 0, 0, 0, 1, 0]) * (rectified_f > 0)
         roi = self.make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-        fields = (6, 8, model, np.array([k1, 0, 0, 0, 0]), k, np.zeros(9), p, 0, 0, roi)
+        fields = (*size[::-1], model, np.array([k1, 0, 0, 0, 0]), k, np.zeros(9), p, 0, 0, roi)
         self.add(topic, self.make("sensor_msgs/CameraInfo", self.header(frame=frame), *fields))
 
     def transform(self, x=0.0, degrees_about_z=0.0):

@@ -7,6 +7,8 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.io import images
@@ -19,6 +21,7 @@ SUFFIXES = (".bag", ".db3", ".mcap")
 METADATA = "metadata.yaml"
 COLOR_TOLERANCE = 0.1
 """Seconds: a colour image farther than this from a depth frame is not that frame's."""
+_RATE_FRAMES = 300
 
 
 def open_bag(path: Path, unit: float | None, topic: str | None, color: bool | str = False) -> DepthSource:
@@ -33,6 +36,13 @@ def open_bag(path: Path, unit: float | None, topic: str | None, color: bool | st
         with opened(path) as bag:
             return calibration.read_camera(bag, depth, color_topic)
 
+    def read_rate() -> float | None:
+        times = []
+        with contextlib.suppress(InputError), opened(path) as bag:  # damage is reported when its frame is read
+            for time, _ in itertools.islice(_stamped(bag, depth), _RATE_FRAMES):
+                times.append(time)
+        return _rate(times)
+
     def read() -> Generator[DepthFrame, None, None]:
         with opened(path) as bag:
             colors = _Nearest(_stamped(bag, color_topic) if color_topic else iter(()))
@@ -45,7 +55,7 @@ def open_bag(path: Path, unit: float | None, topic: str | None, color: bool | st
                 yield DepthFrame(number, image, f"frame {number} of {path}", time, rgb)
 
     paths = sorted(path.iterdir()) if path.is_dir() else [path]
-    return DepthSource(range(count), paths, read, read_camera, depth)
+    return DepthSource(range(count), paths, read, read_camera, depth, depth_unit, read_rate)
 
 
 @contextlib.contextmanager
@@ -54,6 +64,16 @@ def _decoding(number: int, topic: str | None) -> Iterator[None]:
         yield
     except (*images.UNREADABLE, struct.error) as error:
         raise InputError(f"frame {number} of {topic}: {error}") from error
+
+
+def _rate(times: list[float]) -> float | None:
+    """Frames a second, with dropped frames counted and long pauses left out."""
+    steps = np.diff(times)
+    steps = steps[steps > 1e-3]
+    if not len(steps):
+        return None
+    periods = np.rint(steps / np.quantile(steps, 0.5, method="lower"))
+    return float(f"{periods[periods < 5].sum() / steps[periods < 5].sum():.5g}")
 
 
 def _stamp(message: Any) -> float:

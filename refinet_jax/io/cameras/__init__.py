@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.io.cameras import documents, plain_text
@@ -69,8 +71,22 @@ def _streams(text: str, size: Size | None, color_size: Size | None, rectified: b
     return documents.read(fields, size, color_size, rectified)
 
 
+@contextlib.contextmanager
+def _opened(source: Source | Camera, size: Size | None, color_size: Size | None, rectified: bool) -> Iterator[Streams]:
+    """A source's cameras. An `InputError` raised meanwhile gains its name."""
+    if not isinstance(source, Camera):
+        with _text(source, "camera") as text:
+            yield _streams(text, size, color_size, rectified)
+        return
+    extrinsics = None if source.color is None else np.array(source.color_from_depth)
+    try:
+        yield Streams([source.without_color()], [source.color] if source.color else [], extrinsics)
+    except InputError as error:
+        raise InputError(f"the recording's own camera: {error}") from error
+
+
 def read_calibration(
-    source: Source,
+    source: Source | Camera,
     size: Size | None = None,
     *,
     aligned: bool | None = None,
@@ -83,7 +99,7 @@ def read_calibration(
     """The camera that took some depth frames, and what else its file says.
 
     Args:
-        source: a camera file, or `fx,fy,cx,cy`.
+        source: a camera file, `fx,fy,cx,cy`, or a recording's own camera.
         size: the frames' width and height. It picks among a file's cameras, and must agree with the one picked.
         aligned: whether the frames were aligned to the colour camera, where their size does not tell.
         rectified: whether the frames are ROS's rectified images, for which P holds in place of K and D.
@@ -101,8 +117,8 @@ def read_calibration(
     if extrinsics is not None:
         with _text(extrinsics, "extrinsics") as text:
             given["color_from_depth"] = documents.extrinsics(_parse(text))
-    with _text(source, "camera") as text:
-        streams = dataclasses.replace(_streams(text, size, color_size, rectified), **given)
+    with _opened(source, size, color_size, rectified) as stored:
+        streams = dataclasses.replace(stored, **given)
         if given:
             aligned, keypoints_in = bool(aligned), keypoints_in or "color"
         camera = choose(streams, size, aligned, color_size, keypoints_in)

@@ -73,6 +73,11 @@ def choose(
     extrinsics = np.eye(4) if aligned else streams.color_from_depth
     if keypoints_in is None and (extrinsics is None or (color_size is None and len(set(streams.color)) != 1)):
         return camera
+    if not streams.color:
+        raise InputError(
+            "it has no colour camera: give --color_camera and --extrinsics, or say --aligned=yes if the depth frames"
+            " were aligned to colour at its full size"
+        )
     color = pick(streams.color, color_size, "the colour images (--color_size)")
     if extrinsics is None:
         raise InputError("it does not say where the colour camera is: give --extrinsics, from depth to colour")
