@@ -41,6 +41,11 @@ def launch(main: Callable[[], None], interrupted: str = "interrupted") -> None:
 
 def define_builder_flags() -> None:
     flags.DEFINE_string("data_dir", None, "The folder to write the data set to.", module_name=sys.argv[0])
+    flags.register_validator(
+        "data_dir",
+        lambda path: "://" not in (path or ""),
+        "build the set in a local folder, then copy that to the bucket",
+    )
     flags.DEFINE_boolean("check_labels", True, "Whether to stop if the labels miss the body.", module_name=sys.argv[0])
 
 

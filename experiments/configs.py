@@ -35,16 +35,16 @@ _SMALL_VOTING = Voting(
 
 CONFIGS = {
     "voting": Config({"voting": Stage(Voting(), Schedule(32, 40, weight_decay=0.0, cuts=(5, 18, 30), cut_factor=0.5))}),
-    "voting_small": Config({"voting": Stage(_SMALL_VOTING, _muon(32, 8000, 4e-3))}),
+    "voting_small": Config({"voting": Stage(_SMALL_VOTING, _muon(16, 6000, 3e-3))}),
     "lifter": Config({"lifter": Stage(Lifter(), Schedule(64, 200, weight_decay=0.0, cuts=(100, 150)))}),
     **{
-        f"detector_{image}{size}": Config({"detector": stage.changed("image", image)})
+        f"detector_{image}{size}": Config({"detector": stage.changed(image=image)})
         for size, stage in (("", _DETECTOR), ("_small", _SMALL_DETECTOR))
         for image in ("color", "depth")
     },
     "refinet": Config(_REFINET),
     **{f"refinet_{name}": Config({name: stage}) for name, stage in _REFINET.items()},
-    "refinet_a_per_patch": Config({"a": _REFINET["a"].changed("stacked", False)}),
+    "refinet_a_per_patch": Config({"a": _REFINET["a"].changed(stacked=False)}),
     # The two shipped models, for synthetic people. docs/models.md has their commands, costs and scores.
     "refinet_shipped": Config(
         {

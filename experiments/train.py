@@ -3,15 +3,16 @@
 python -m experiments.train --config=NAME --data_dir=DIR --workdir=DIR [--steps=N] [--set=KEY=VALUE ...]
 """
 
-import ctypes
 import dataclasses
-import platform
+import functools
+from collections.abc import Callable
 from pathlib import Path
 
+import jax
 from absl import flags
+from etils import epath
 
-from data_prep import job
-from experiments import configs
+from experiments import configs, launch
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import load_model
 from refinet_jax.geometry import skeletons
@@ -20,13 +21,18 @@ from refinet_jax.methods.pipeline import Model
 from refinet_jax.records import Source
 from refinet_jax.training import detection, loop, shards
 from refinet_jax.training.config import Config
+from refinet_jax.training.saving import Saving
+
+Open = Callable[[bool], tuple[Source, Source | None]]
+"""Gives the records to train on and those to validate on, with or without their colour images."""
 
 
-def open_data(data_dir: Path, color: bool = False) -> tuple[Source, Source | None]:
+def open_data(data_dir: epath.PathLike, color: bool = False) -> tuple[Source, Source | None]:
     """The train split, and the one to validate on: `validation`, or else `test`. Neither is trained on."""
     held_out = [split for split in ("validation", "test") if shards.splits(data_dir).get(split)]
-    train, *rest = (shards.open_split(data_dir, split, color) for split in ("train", *held_out[:1]))
-    return train, next(iter(rest), None)
+    cache = None if jax.process_count() == 1 else False  # To fill a cache, each process would decode every record.
+    rest = (shards.open_split(data_dir, split, color, cache=False) for split in held_out)
+    return shards.open_split(data_dir, "train", color, cache), next(rest, None)
 
 
 def _render(motion: str, color: bool) -> tuple[Source, Source]:
@@ -36,12 +42,24 @@ def _render(motion: str, color: bool) -> tuple[Source, Source]:
     return SyntheticPeople(folder, color=color), SyntheticPeople(folder, seed=1, color=color, held_out_bodies=True)
 
 
-def _keep_freed_memory() -> None:
-    """Stops glibc from giving each step's scratch memory back to the kernel, which costs a sixth of a CPU step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+def train(
+    config: Config,
+    sources: Open,
+    workdir: epath.PathLike,
+    saving: Saving,
+    initial: Model | None = None,
+    errors: epath.PathLike | None = None,
+    detector: Model | None = None,
+) -> None:
+    """The job, with its flags parsed."""
+    color = any(uses_color(stage.method) for stage in config.stages.values())
+    data, held_out = sources(color or any(model.uses_color for model in (initial, detector) if model))
+    skeleton = config.skeleton or data.layout.skeleton
+    if errors:
+        data = detection.with_errors(data, detection.read_errors(errors, skeleton))
+    elif detector:
+        data = detection.with_heatmaps(data, detector, skeleton)
+    loop.train(config, data, workdir, held_out, saving, initial)
 
 
 def _config(given: flags.FlagValues) -> tuple[Config, Model | None]:
@@ -65,7 +83,6 @@ def _config(given: flags.FlagValues) -> tuple[Config, Model | None]:
 
 
 def _main() -> None:
-    _keep_freed_memory()
     given = flags.FLAGS
     config, initial = _config(given)
     detector = load_model(given.detector) if given.detector else None
@@ -75,18 +92,10 @@ def _main() -> None:
         return
     if not given.workdir or bool(given.data_dir) == bool(given.synthetic):
         raise InputError("give --workdir, and either --data_dir or --synthetic")
-    color = any(uses_color(stage.method) for stage in config.stages.values())
-    color |= any(model.uses_color for model in (initial, detector) if model)
-    data, held_out = _render(given.synthetic, color) if given.synthetic else open_data(Path(given.data_dir), color)
-    skeleton = config.skeleton or data.layout.skeleton
-    if given.errors:
-        data = detection.with_errors(data, detection.read_errors(Path(given.errors), skeleton))
-    elif detector:
-        data = detection.with_heatmaps(data, detector, skeleton)
-    loop.train(config, data, Path(given.workdir), held_out, given.save_seconds, initial)
-    print(
-        f"all steps of {', '.join(config.stages)} are done; use the run with --model={Path(given.workdir).absolute()}"
-    )
+    sources = functools.partial(_render if given.synthetic else open_data, given.synthetic or given.data_dir)
+    train(config, sources, given.workdir, Saving(given.save_seconds, keep=given.keep), initial, given.errors, detector)
+    model = given.workdir if "://" in given.workdir else Path(given.workdir).absolute()
+    launch.say(f"all steps of {', '.join(config.stages)} are done; use the run with --model={model}")
 
 
 if __name__ == "__main__":
@@ -100,6 +109,9 @@ if __name__ == "__main__":
     flags.DEFINE_string("init", None, "Start from this model's weights: a shipped name, a weights file or a run.")
     flags.DEFINE_string("errors", None, "Draw the training heatmaps' errors from this file of measure_detector's.")
     flags.DEFINE_string("detector", None, "Train on the heatmaps of this 2D estimator.")
-    flags.DEFINE_float("save_seconds", loop.SAVE_SECONDS, "The longest time between checkpoints.")
+    flags.DEFINE_float("save_seconds", Saving.seconds, "The longest time between checkpoints.")
+    flags.DEFINE_integer(
+        "keep", Saving.keep, "The newest checkpoints to keep beside the best; 0 is all.", lower_bound=0
+    )
     flags.DEFINE_bool("print_config", False, "Print the config's keys and values, and stop.")
-    job.launch(_main, "interrupted; the same command resumes from the last checkpoint")
+    launch.launch(_main)

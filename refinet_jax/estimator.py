@@ -148,7 +148,7 @@ class Estimator:
 
         pixels, scores = _checked_keypoints(keypoints, camera)
         if not len(pixels):
-            return self._nobody()
+            return self.nobody()
         source = skeletons.of_keypoints(pixels.shape[1], self.skeleton, skeleton)
         if not skeletons.reachable(source, self.skeleton).any():
             raise InputError(f"{source.name} keypoints have none of this model's joints: {self.skeleton.joints}")
@@ -183,7 +183,7 @@ class Estimator:
         if detected is not None:
             heights = body_size.apparent_height(detected.skeleton, detected.pixels, depth, camera)
             apparent = float(heights[np.argmax(np.isfinite(heights) * detected.scores)])
-        return poses if scale_check.scale_holds(look, depth, camera, apparent) else self._nobody()
+        return poses if scale_check.scale_holds(look, depth, camera, apparent) else self.nobody()
 
     def _surest(self, poses: Poses) -> scale_check.Sighting:
         return scale_check.surest(self.skeleton, poses.xyz, poses.sigma)
@@ -208,7 +208,7 @@ class Estimator:
         sigma = np.where(np.isnan(sigma), people.doubt[index] * spread, sigma)
         return Poses(xyz, np.where(np.isnan(xyz[..., 0]), np.nan, sigma), self.skeleton.joints, index, measured)
 
-    def _nobody(self) -> Poses:
+    def nobody(self) -> Poses:
         empty = np.zeros((0, len(self.skeleton)), np.float32)
         return Poses(np.zeros((*empty.shape, 3), np.float32), empty, self.skeleton.joints, np.zeros(0, int), empty > 0)
 
@@ -219,11 +219,11 @@ def load_model(model: str | os.PathLike[str]) -> Model:
         if any((Path(model) / name / "logs").is_dir() for name in METHODS):
             raise InputError(f"{model} is both a shipped model and a run folder here; for the folder, say ./{model}")
         return read_weights(_SHIPPED / f"{model}.safetensors")
-    if Path(model).is_dir():
+    if Path(model).is_dir() or "://" in os.fspath(model):
         # Orbax is slow to import, and only run folders need it.
         from refinet_jax.training.checkpoints import read_run
 
-        return read_run(Path(model))
+        return read_run(model)
     if not Path(model).exists():
         raise InputError(f"no model {model}: give a weights file, a run folder or one of {', '.join(shipped)}")
     return read_weights(Path(model))
@@ -243,9 +243,7 @@ def load(
         detector: the run folder or weights file of a trained 2D estimator, to give the model its first 2D pose.
         check_scale: whether to refuse a depth unit, intrinsics or keypoints that plainly do not fit the frame.
     """
-    loaded = load_model(model)
-    loaded = loaded if modules is None else loaded.only(modules)
-    return Estimator(loaded if detector is None else loaded.with_detector(load_model(detector)), check_scale)
+    return Estimator(load_model(model).chosen(modules, None if detector is None else load_model(detector)), check_scale)
 
 
 @functools.cache

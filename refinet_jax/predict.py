@@ -94,7 +94,7 @@ def _estimates(
 ) -> Iterator[_Estimate]:
     tally = Tally(recording.unit)
     for frame in frames:
-        people, poses = recording.people(frame.number), estimator._nobody()
+        people, poses = recording.people(frame.number), estimator.nobody()
         if estimator.uses_color and frame.color is None:
             summary.colorless_frames += 1
         else:

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, UInt8, UInt16
 from refinet_jax.geometry.skeletons import Skeleton
 
 MAX_OTHERS = 3
+ALL = slice(None)
 
 
 class Record(TypedDict):
@@ -59,8 +60,11 @@ class Source(Protocol):
     def __len__(self) -> int:
         """The number of records in an epoch."""
 
-    def batches(self, size: int, seed: int, start: int = 0) -> Iterator[Batch]:
-        """Shuffled batches without end, from number `start` on. The same arguments give the same batches."""
+    def batches(self, size: int, seed: int, start: int = 0, rows: slice = ALL) -> Iterator[Batch]:
+        """Shuffled batches without end, from number `start` on. The same arguments give the same batches.
+
+        Only the `rows` of each are read and given.
+        """
 
 
 def stack(records: Sequence[Record]) -> Batch:

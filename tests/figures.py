@@ -64,8 +64,8 @@ class Figures:
     def __len__(self):
         return len(self.all["depth"])
 
-    def batches(self, size, seed, start=0):
+    def batches(self, size, seed, start=0, rows=slice(None)):
         while True:
-            rows = np.random.default_rng([seed, start]).permutation(len(self))[np.arange(size) % len(self)]
-            yield {key: values[rows] for key, values in self.all.items()}
+            drawn = np.random.default_rng([seed, start]).permutation(len(self))[np.arange(size) % len(self)]
+            yield {key: values[drawn[rows]] for key, values in self.all.items()}
             start += 1

@@ -48,7 +48,7 @@ class Echo:
         xs = [-1] if keypoints is None else keypoints[:, 0, 0]
         return heads([[x if color is None else color[0, 0, 0], 0, depth[0, 0]] for x in xs])
 
-    def _nobody(self):
+    def nobody(self):
         return heads([])
 
 

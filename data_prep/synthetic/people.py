@@ -19,7 +19,7 @@ from data_prep.synthetic.picture import Picture, photograph
 from data_prep.synthetic.scenes import NECK, PELVIS, Scene, draw_scene
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.skeletons import BODY26, ITOP15
-from refinet_jax.records import MAX_OTHERS, Batch, Layout, Record, stack
+from refinet_jax.records import ALL, MAX_OTHERS, Batch, Layout, Record, stack
 
 _MAIN = BODY26.indices(ITOP15.joints)
 _SHOULDERS, _ANKLES = (BODY26.indices((f"left_{joint}", f"right_{joint}")) for joint in ("shoulder", "ankle"))
@@ -104,7 +104,7 @@ class SyntheticPeople:
             if np.count_nonzero(depth[shown]) > max(0.5 * np.count_nonzero(shown), 0.001 * depth.size):
                 return to_record(scene, picture, depth, index)
 
-    def batches(self, size: int, seed: int, start: int = 0) -> Iterator[Batch]:
+    def batches(self, size: int, seed: int, start: int = 0, rows: slice = ALL) -> Iterator[Batch]:
         """Batches without end from number `start` on: each epoch is the first `frames` records in a new order."""
         if size < 1:
             raise InputError(f"a batch needs at least one record, got {size}")
@@ -121,7 +121,7 @@ class SyntheticPeople:
         pending: collections.deque[concurrent.futures.Future[Batch]] = collections.deque()
         try:
             for first in itertools.count(start * size, size):
-                places = (divmod(place, self.frames) for place in range(first, first + size))
+                places = (divmod(place, self.frames) for place in range(first, first + size)[rows])
                 pending.append(pool.submit(render, [int(order(epoch)[i]) for epoch, i in places]))
                 if len(pending) > self.threads:
                     yield pending.popleft().result()

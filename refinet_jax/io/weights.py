@@ -2,7 +2,8 @@
 
 import dataclasses
 import json
-from pathlib import Path
+import os
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -29,14 +30,24 @@ def restore_module(name: str, description: dict[str, Any], variables: Variables)
     return Module(METHODS[name](**settings), variables, np.array(description["spread"], np.float32))
 
 
-def check_version(found: int, known: int, path: Path) -> None:
+def check_version(found: int, known: int, path: str | os.PathLike[str]) -> None:
     if found > known:
         raise InputError(
             f"{path} has format version {found}, but this release reads up to {known}: upgrade refinet-jax"
         )
 
 
-def write_weights(path: Path, model: Model) -> None:
+def write_whole(path: PurePath, content: bytes) -> None:
+    """Writes a file, local or in a bucket, so that it is never seen half-written."""
+    from etils import epath  # Prediction does not need it.
+
+    partial = epath.Path(path).with_name(path.name + ".partial")
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def write_weights(path: PurePath, model: Model) -> None:
     variables = flatten_dict({name: module.variables for name, module in model.modules.items()}, sep="/")
     largest = max(np.abs(array).max() for array in variables.values())
     if not largest <= np.finfo(np.float16).max:
@@ -47,10 +58,7 @@ def write_weights(path: Path, model: Model) -> None:
         "modules": {name: describe_module(module) for name, module in model.modules.items()},
     }
     arrays = {key: np.ascontiguousarray(array, np.float16) for key, array in variables.items()}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")
-    partial.write_bytes(safetensors.numpy.save(arrays, {_KEY: json.dumps(description)}))
-    partial.replace(path)
+    write_whole(path, safetensors.numpy.save(arrays, {_KEY: json.dumps(description)}))
 
 
 def read_weights(path: Path) -> Model:

@@ -88,6 +88,11 @@ class Model:
             raise InputError(f"the detector gives none of this model's joints: {', '.join(self.skeleton.joints)}")
         return Model(self.skeleton, self.modules | {"detector": other.modules["detector"]}, other.skeleton)
 
+    def chosen(self, modules: Iterable[str] | None, detector: "Model | None") -> "Model":
+        """`only` and `with_detector`, for those that are given."""
+        model = self if modules is None else self.only(modules)
+        return model if detector is None else model.with_detector(detector)
+
     @property
     def pipeline(self) -> "Pipeline":
         names = [name for name in METHODS if name in self.modules]

@@ -4,6 +4,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from refinet_jax.models.layers import Conv, Dense
+
 STRIDE = 4
 """The backbone takes one vector for each square of this many pixels a side."""
 
@@ -22,7 +24,7 @@ def from_cells(cells: Float[Array, "B h w F"], side: int) -> Float[Array, "B H W
 
 
 def _branch_end(features: int) -> nn.Dense:
-    return nn.Dense(features, kernel_init=nn.initializers.zeros)
+    return Dense(features, kernel_init=nn.initializers.zeros)
 
 
 class AttentionBlock(nn.Module):
@@ -33,11 +35,11 @@ class AttentionBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B T C"]) -> Float[Array, "B T C"]:
         batch, tokens, width = x.shape
-        heads = nn.Dense(3 * width)(nn.RMSNorm()(x)).reshape(batch, tokens, 3, -1, self.head_size)
+        heads = Dense(3 * width)(nn.RMSNorm()(x)).reshape(batch, tokens, 3, -1, self.head_size)
         query, key, value = heads.transpose(2, 0, 3, 1, 4)
         weights = nn.softmax(query @ key.swapaxes(2, 3) * self.head_size**-0.5)
         x += _branch_end(width)((weights @ value).swapaxes(1, 2).reshape(x.shape))
-        return x + _branch_end(width)(nn.relu(nn.Dense(2 * width)(nn.RMSNorm()(x))))
+        return x + _branch_end(width)(nn.relu(Dense(2 * width)(nn.RMSNorm()(x))))
 
 
 class _ConvBlock(nn.Module):
@@ -45,7 +47,7 @@ class _ConvBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
-        return x + _branch_end(x.shape[-1])(nn.relu(nn.Conv(x.shape[-1], (3, 3))(nn.RMSNorm()(x))))
+        return x + _branch_end(x.shape[-1])(nn.relu(Conv(x.shape[-1], (3, 3))(nn.RMSNorm()(x))))
 
 
 class Backbone(nn.Module):
@@ -58,15 +60,15 @@ class Backbone(nn.Module):
     def __call__(self, cells: Float[Array, "B H W C"]) -> Float[Array, "B H//2 W//2 F"]:
         fine, middle, coarse = self.widths
         down, bottom, up = self.depths
-        x = nn.Conv(middle, (4, 4), 2)(nn.relu(nn.Dense(fine)(cells)))
+        x = Conv(middle, (4, 4), 2)(nn.relu(Dense(fine)(cells)))
         for _ in range(down):
             x = _ConvBlock()(x)
-        y = nn.Dense(coarse)(to_cells(nn.RMSNorm()(x), 2))
+        y = Dense(coarse)(to_cells(nn.RMSNorm()(x), 2))
         y += self.param("positions", nn.initializers.normal(0.2), y.shape[1:])
         tokens = y.reshape(len(y), -1, coarse)
         for _ in range(bottom):
             tokens = AttentionBlock()(tokens)
-        x += from_cells(nn.Dense(4 * middle)(nn.RMSNorm()(tokens)).reshape(*y.shape[:3], -1), 2)
+        x += from_cells(Dense(4 * middle)(nn.RMSNorm()(tokens)).reshape(*y.shape[:3], -1), 2)
         for _ in range(up):
             x = _ConvBlock()(x)
         return nn.RMSNorm()(x)

@@ -1,6 +1,12 @@
-"""Layers whose results do not depend on how a batch is split between devices."""
+"""Layers whose results do not depend on how a batch is split between devices.
+
+Each multiplies in the type of its kernel, and gives float32. That is all there is to training in bfloat16.
+"""
 
 import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -9,6 +15,31 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 _MOMENTUM = 0.9
 _EPSILON = 1e-5
+_FEWEST_ROUNDED = 64  # A layer with fewer inputs costs little, and may be reading coordinates.
+
+
+def with_kernels_as(dtype: str, params: Any) -> Any:
+    def cast(path: tuple, array: Array) -> Array:
+        rounded = path[-1].key == "kernel" and array.size // array.shape[-1] >= _FEWEST_ROUNDED
+        return array.astype(dtype) if rounded else array
+
+    return jax.tree.map_with_path(cast, params)
+
+
+def in_kernel_type(operation: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda x, kernel, *args, **kwargs: operation(x.astype(kernel.dtype), kernel, *args, **kwargs).astype(
+        "float32"
+    )
+
+
+def _as_they_are(*arrays: Any, **_: Any) -> list[Any]:
+    return list(arrays)
+
+
+product = in_kernel_type(jnp.matmul)
+convolve = in_kernel_type(jax.lax.conv_general_dilated)
+Dense = functools.partial(nn.Dense, promote_dtype=_as_they_are, dot_general=in_kernel_type(jax.lax.dot_general))
+Conv = functools.partial(nn.Conv, promote_dtype=_as_they_are, conv_general_dilated=convolve)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,9 +125,9 @@ class DenseBlock(nn.Module):
         mask: Bool[Array, "B *m"] | None = None,
         added: Array | float = 0.0,
     ) -> Float[Array, "B *n F"]:
-        return nn.relu(BatchNorm()(nn.Dense(self.features, use_bias=self.use_bias)(x) + added, training, mask))
+        return nn.relu(BatchNorm()(Dense(self.features, use_bias=self.use_bias)(x) + added, training, mask))
 
 
 def offset_head(features: int) -> nn.Dense:
-    """A last layer that starts out by changing nothing."""
+    """A last layer that starts out by changing nothing. It gives lengths, and so always multiplies in float32."""
     return nn.Dense(features, kernel_init=nn.initializers.zeros)

@@ -3,7 +3,7 @@
 import flax.linen as nn
 from jaxtyping import Array, Bool, Float
 
-from refinet_jax.models.layers import BatchNorm, DenseBlock, Training, dropout, offset_head
+from refinet_jax.models.layers import BatchNorm, Conv, DenseBlock, Training, dropout, offset_head
 
 
 class _BasicBlock(nn.Module):
@@ -15,7 +15,7 @@ class _BasicBlock(nn.Module):
         self, x: Float[Array, "B H W C"], training: Training | None, mask: Bool[Array, "B"]
     ) -> Float[Array, "B h w F"]:
         def conv(y: Array, size: int, stride: int) -> Array:
-            y = nn.Conv(self.features, (size, size), stride, padding=size // 2, use_bias=False)(y)
+            y = Conv(self.features, (size, size), stride, padding=size // 2, use_bias=False)(y)
             return BatchNorm()(y, training, mask)
 
         y = conv(nn.relu(conv(x, 3, self.stride)), 3, 1)
@@ -38,7 +38,7 @@ class PatchCNN(nn.Module):
         else:
             x, mask = x.reshape(-1, *x.shape[2:], 1), found.ravel()
         outputs = 2 * x.shape[-1]
-        x = nn.relu(BatchNorm()(nn.Conv(64, (7, 7), 2, padding=3)(x), training, mask))
+        x = nn.relu(BatchNorm()(Conv(64, (7, 7), 2, padding=3)(x), training, mask))
         x = nn.max_pool(x, (2, 2), (2, 2))
         for features, stride in ((64, 1), (64, 1), (128, 2), (128, 1)):
             x = _BasicBlock(features, stride)(x, training, mask)

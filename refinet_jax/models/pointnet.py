@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from refinet_jax.models.layers import DenseBlock, Statistics, Training, dropout, offset_head
+from refinet_jax.models.layers import DenseBlock, Statistics, Training, dropout, offset_head, product
 from refinet_jax.models.pooling import max_of_products
 
 _EXACT = jax.lax.Precision.HIGHEST
@@ -33,10 +33,10 @@ class _PointLayer(nn.Module):
             variance = (jnp.matmul(products - jnp.outer(mean, mean), kernel, precision=_EXACT) * kernel).sum(axis=0)
             moments = count, jnp.matmul(mean, kernel, precision=_EXACT) + bias, variance
         gain, shift = Statistics(self.features)(moments)
-        kernel, bias = kernel * gain, bias * gain + shift
+        kernel, bias = (kernel * gain).astype(kernel.dtype), bias * gain + shift
         if self.pool:
             return max_of_products(x, kernel, mask, differentiable=training is not None) + bias
-        return nn.relu(x @ kernel + bias)
+        return nn.relu(product(x, kernel) + bias)
 
 
 class _Transform(nn.Module):

@@ -10,13 +10,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from refinet_jax.models.layers import product
+
 _RUN = 32
 _RUNS_AT_ONCE = 8
 
 
 def plain_max(x: Float[Array, "N P C"], kernel: Float[Array, "C F"], mask: Bool[Array, "N P"]) -> Float[Array, "N F"]:
     """The definition: each channel's largest value over a cloud's real points, or zero if it has none."""
-    pooled = jnp.where(mask[..., None], x @ kernel, -jnp.inf).max(axis=1)
+    pooled = jnp.where(mask[..., None], product(x, kernel), -jnp.inf).max(axis=1)
     return jnp.where(mask.any(axis=1, keepdims=True), pooled, 0)
 
 
@@ -34,7 +36,7 @@ def _max_over_runs(x: Array, kernel: Array, mask: Array, mark: Callable[[Array, 
         chosen = jax.lax.dynamic_slice_in_dim(order, step * _RUNS_AT_ONCE, _RUNS_AT_ONCE)
         cloud, number = chosen // runs, jnp.take(numbers, chosen, axis=0, mode="clip")
         rows = jnp.take(x.reshape(-1, channels), (cloud[:, None] * points + number).ravel(), axis=0, mode="clip")
-        products = (rows @ kernel).reshape(_RUNS_AT_ONCE, _RUN, -1)
+        products = product(rows, kernel).reshape(_RUNS_AT_ONCE, _RUN, -1)
         return best.at[cloud].max(mark(products, number[..., None]).max(axis=1), mode="drop")
 
     steps = -(-used.sum() // _RUNS_AT_ONCE)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from refinet_jax.models.backbone import from_cells, to_cells
-from refinet_jax.models.layers import BatchNorm, Training
+from refinet_jax.models.layers import BatchNorm, Conv, Training, product
 
 BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 """The blocks in each stage, by a ResNet's depth."""
@@ -20,7 +20,7 @@ _HE, _SMALL = nn.initializers.he_normal(), nn.initializers.normal(0.001)
 
 
 def _conv(features: int, size: int, halve: bool, name: str) -> nn.Conv:
-    return nn.Conv(features, (size, size), 1 + halve, size // 2, use_bias=False, kernel_init=_HE, name=name)
+    return Conv(features, (size, size), 1 + halve, size // 2, use_bias=False, kernel_init=_HE, name=name)
 
 
 class _Deconv(nn.Module):
@@ -34,7 +34,7 @@ class _Deconv(nn.Module):
         kernel = to_cells(kernel.transpose(2, 0, 1, 3), 2).transpose(1, 2, 0, 3)
         x, halves = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), (slice(1, None), slice(-1))
         around = jnp.concatenate([x[:, rows, columns] for rows in halves for columns in halves], axis=-1)
-        return from_cells(around @ kernel.reshape(around.shape[-1], -1), 2)[:, 1:-1, 1:-1]
+        return from_cells(product(around, kernel.reshape(around.shape[-1], -1)), 2)[:, 1:-1, 1:-1]
 
 
 def _max_pool(x: Float[Array, "B H W C"]) -> Float[Array, "B H//2 W//2 C"]:

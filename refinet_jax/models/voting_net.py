@@ -87,7 +87,9 @@ class VotingNet(nn.Module):
         for block in self.blocks:
             scales.append(x := _PointVoxel(*block)(x, points / self.span + 0.5, mask, training))
         scales.append(x := DenseBlock(self.wide)(x, training, mask))
-        whole = (x * mask[..., None]).max(axis=1)
+        whole = x * mask[..., None]
+        # The gradient of `max` looks for equal values, and is NaN if the compiler rounds them in two ways.
+        whole = jnp.take_along_axis(whole, whole.argmax(1, keepdims=True), 1)[:, 0] if training else whole.max(axis=1)
         for width in self.whole:
             whole = DenseBlock(width)(whole, training, mask.any(axis=1))
         # The global feature is the same at every point, so its part of the next layer is multiplied only once.

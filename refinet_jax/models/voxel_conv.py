@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from refinet_jax.models.layers import convolve
+
 Grid = Float[Array, "B S S S C"]
 Kernel = Float[Array, "3 3 3 C F"]
 
@@ -20,7 +22,7 @@ _STEPS = np.array(list(np.ndindex(3, 3, 3))) - 1
 
 def plain_conv(grid: Grid, kernel: Kernel) -> Grid:
     """The definition, with zeros around the grid."""
-    return jax.lax.conv_general_dilated(grid, kernel, (1, 1, 1), "SAME", dimension_numbers=("NDHWC", "DHWIO", "NDHWC"))
+    return convolve(grid, kernel, (1, 1, 1), "SAME", dimension_numbers=("NDHWC", "DHWIO", "NDHWC"))
 
 
 def _by_slices(grid: Grid, kernel: Kernel) -> Grid:
@@ -29,7 +31,7 @@ def _by_slices(grid: Grid, kernel: Kernel) -> Grid:
     padded = jnp.pad(grid, ((0, 0), (1, 1), (0, 0), (0, 0), (0, 0)))
     slices = jnp.concatenate([padded[:, k : k + side] for k in range(3)], axis=-1).reshape(batch * side, side, side, -1)
     flat = jnp.concatenate(list(kernel), axis=2)
-    planes = jax.lax.conv_general_dilated(slices, flat, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    planes = convolve(slices, flat, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
     return planes.reshape(batch, side, side, side, -1)
 
 

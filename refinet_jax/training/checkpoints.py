@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
+from etils import epath
 from orbax.checkpoint import v1 as ocp
 
 from refinet_jax.errors import InputError
@@ -17,27 +19,53 @@ from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.io.weights import check_version, describe_module, restore_module
 from refinet_jax.methods.pipeline import METHODS, Model, Module, check_family
-from refinet_jax.training.config import Stage
+from refinet_jax.training.config import Schedule, Stage
 from refinet_jax.training.step import State
 
 FORMAT_VERSION = 1
+FINISHED = "finished"
+"""An empty file that is in a run folder from the end of a job until another finds more to train there."""
+
+_WHOLE = "commit_success.txt"  # Orbax writes this file last, and pruning deletes it first.
 
 
-def _newest(folder: Path) -> Path | None:
-    """The last finished checkpoint. Orbax gives a folder its plain name only when it is whole."""
-    finished = (path for path in folder.glob("*") if path.name.isdecimal())
-    return max(finished, key=lambda path: int(path.name), default=None)
+def _steps(folder: epath.Path) -> list[int]:
+    """The steps of a module's whole checkpoints, in order."""
+    found = folder.iterdir() if folder.is_dir() else ()
+    return sorted(int(path.name) for path in found if path.name.isdecimal() and (path / _WHOLE).exists())
 
 
-def _newest_by_module(workdir: Path) -> dict[str, Path]:
-    return {name: path for name in METHODS if (path := _newest(workdir / name))}
+def newest_steps(workdir: epath.PathLike) -> dict[str, int]:
+    return {name: steps[-1] for name in METHODS if (steps := _steps(epath.Path(workdir, name)))}
+
+
+def _best(folder: epath.Path) -> int:
+    """The step with the least validation error. Of equals, and of those with none, the newest."""
+
+    def error(step: int) -> float:
+        return _read(folder / str(step))[0].get("validation", {}).get("error_mm", math.inf)
+
+    return min(reversed(_steps(folder)), key=error)
+
+
+def best_steps(workdir: epath.PathLike) -> dict[str, int]:
+    return {name: _best(epath.Path(workdir, name)) for name in newest_steps(workdir)}
+
+
+def _alone() -> ocp.Context:
+    """Every process has the whole state, so one reads or writes it without waiting for the others."""
+    context = ocp.Context()
+    context.multiprocessing.primary_host = jax.process_index()
+    context.multiprocessing.active_processes = {jax.process_index()}
+    return context
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: epath.Path) -> Iterator[None]:
     logging.disable(logging.ERROR)  # Orbax logs a failure at length before it raises it.
     try:
-        yield
+        with _alone():
+            yield
     except InputError:
         raise
     except Exception as error:  # Orbax and TensorStore raise many kinds, plain Exception among them.
@@ -49,19 +77,23 @@ def _reading(path: Path) -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _read(path: Path, *parts: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def _absolute(path: epath.Path) -> epath.Path:
+    return path if path.is_absolute() else epath.Path(os.getcwd(), path)
+
+
+def _read(path: epath.Path, *parts: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """A checkpoint's description, and its `parts` as NumPy arrays."""
     with _reading(path):
-        description: Any = ocp.checkpointables_metadata(path.absolute()).custom_metadata
+        description: Any = ocp.checkpointables_metadata(_absolute(path)).custom_metadata
         check_version(description["format_version"], FORMAT_VERSION, path)
-        return description, ocp.load_checkpointables(path.absolute(), dict.fromkeys(parts)) if parts else {}
+        return description, ocp.load_checkpointables(_absolute(path), dict.fromkeys(parts)) if parts else {}
 
 
-def read_run(workdir: Path) -> Model:
-    """Each module at its newest checkpoint."""
+def read_run(workdir: epath.PathLike, steps: Mapping[str, int] | None = None) -> Model:
+    """Each module at its newest checkpoint, or at its one of `steps`."""
     modules, joints = {}, set()
-    for name, path in _newest_by_module(workdir).items():
-        description, parts = _read(path, "variables")
+    for name, step in (steps or newest_steps(workdir)).items():
+        description, parts = _read(epath.Path(workdir, name, str(step)), "variables")
         modules[name] = restore_module(name, description, parts["variables"])
         joints.add(tuple(description["joints"]))
     if not modules:
@@ -75,50 +107,72 @@ def read_run(workdir: Path) -> Model:
 class Checkpoints:
     """One module's checkpoints, for a stage whose schedule has its number of steps filled in."""
 
-    folder: Path
+    folder: epath.Path
     stage: Stage
     skeleton: Skeleton
     data: tuple[float, ...]
-    """Numbers that tell the training data from other data."""
+    """Numbers that tell the training data, and the models and errors that the job was given, from others."""
 
-    def exist(self) -> bool:
-        return _newest(self.folder) is not None
+    def check(self) -> int | None:
+        """The newest step, if there is one. Refuses a checkpoint that this run would not have made."""
+        if not (steps := _steps(self.folder)):
+            return None
+        description, name = _read(self.folder / str(steps[-1]))[0], self.folder.name
+        stored = Stage(restore_module(name, description, {}).method, Schedule(**description["schedule"]))
+        if len(description["data"]) != len(self.data) or not np.allclose(description["data"], self.data, 1e-6, 1e-3):
+            raise InputError(
+                f"{self.folder} was trained on other data, or with another --init, --errors or --detector: "
+                "repeat its command to resume it, or use another --workdir"
+            )
+        old, new = json.loads(json.dumps([stored.settings, self.stage.settings]))
+        for key in new:
+            if old[key] != new[key]:
+                raise InputError(
+                    f"{self.folder} was trained with {key}={old[key]}, not {new[key]}: "
+                    "repeat its settings to resume it, or use another --workdir"
+                )
+        return steps[-1]
 
-    def save(self, state: State, module: Module) -> None:
+    def restore(self, step: int, fresh: State) -> State:
+        parts = _read(self.folder / str(step), "variables", "optimizer")[1]
+        optimizer = jax.tree.unflatten(jax.tree.structure(fresh.optimizer), parts["optimizer"]["leaves"])
+        return State(fresh.step + step, parts["variables"], optimizer)
+
+    def save(self, state: State, module: Module, validation: Mapping[str, float]) -> None:
+        """Writes a state of NumPy arrays. It counts only once it is whole."""
         description = describe_module(module) | {
             "format_version": FORMAT_VERSION,
             "data": list(self.data),
             "joints": list(self.skeleton.joints),
             "schedule": json.loads(json.dumps(dataclasses.asdict(self.stage.schedule))),
+            "validation": dict(validation),
         }
-        state = jax.device_get(state)
         parts = {"variables": state.variables, "optimizer": {"leaves": jax.tree.leaves(state.optimizer)}}
-        ocp.save_checkpointables(self.folder.absolute() / str(int(state.step)), parts, custom_metadata=description)
+        path = _absolute(self.folder / str(int(state.step)))
+        logging.disable(logging.ERROR)
+        try:
+            with _alone():
+                ocp.save_checkpointables(path, parts, custom_metadata=description, overwrite=True)
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            raise InputError(f"cannot save {path}; the checkpoints before it are whole. {error!s:.300}") from error
+        finally:
+            logging.disable(logging.NOTSET)
 
-    def restore(self, fresh: State) -> State:
-        """The newest state, or `fresh` if there is none. Refuses one that this run would not have made."""
-        path = _newest(self.folder)
-        if path is None:
-            return fresh
-        description, parts = _read(path, "variables", "optimizer")
-        if not np.allclose(description["data"], self.data, rtol=1e-6, atol=1e-3):
-            raise InputError(f"{self.folder} was trained on other data: use another --workdir")
-        stored = description["settings"] | description["schedule"]
-        for key, value in json.loads(json.dumps(self.stage.settings)).items():
-            if stored.get(key, value) != value:
-                raise InputError(
-                    f"{self.folder} was trained with {key}={stored[key]}, not {value}: "
-                    "repeat its settings to resume it, or use another --workdir"
-                )
-        optimizer = jax.tree.unflatten(jax.tree.structure(fresh.optimizer), parts["optimizer"]["leaves"])
-        return State(fresh.step + int(path.name), parts["variables"], optimizer)
+    def prune(self, keep: int) -> None:
+        """Leaves the best checkpoint and the newest `keep`, or all if that is 0. Clears away what killed jobs left."""
+        steps = _steps(self.folder)
+        kept = {str(step) for step in (*steps[-keep:], _best(self.folder))}
+        for path in self.folder.iterdir():
+            if path.name not in kept and path.name.removesuffix(".orbax-checkpoint-tmp").isdecimal():
+                (path / _WHOLE).unlink(missing_ok=True)
+                path.rmtree()
 
 
-def check_run(workdir: Path, modules: Iterable[str], skeleton: Skeleton) -> None:
+def check_run(workdir: epath.Path, modules: Iterable[str], skeleton: Skeleton) -> None:
     """Refuses a run folder that holds a module of another model, or for other joints."""
-    saved = _newest_by_module(workdir)
+    saved = newest_steps(workdir)
     check_family([*modules, *saved])
-    for path in saved.values():
+    for path in (workdir / name / str(step) for name, step in saved.items()):
         joints = _read(path)[0]["joints"]
         if tuple(joints) != skeleton.joints:
             raise InputError(

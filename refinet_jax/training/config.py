@@ -29,10 +29,14 @@ class Schedule:
     """The epochs at which the rate is multiplied by `cut_factor`."""
     cut_factor: float = 0.1
     seed: int = 0
+    precision: str = "float32"
+    """`float32`, or `bfloat16` for the products inside the network."""
 
     def __post_init__(self) -> None:
         if self.optimizer not in ("adam", "adamw", "muon"):
             raise InputError(f"the optimizer must be adam, adamw or muon, got {self.optimizer}")
+        if self.precision not in ("float32", "bfloat16"):
+            raise InputError(f"the precision must be float32 or bfloat16, got {self.precision}")
         if min(self.batch_size, self.epochs) < 1:
             raise InputError("batch_size and epochs must be at least 1")
 
@@ -84,9 +88,11 @@ class Stage:
     def settings(self) -> dict[str, Any]:
         return dataclasses.asdict(self.method) | dataclasses.asdict(self.schedule)
 
-    def changed(self, key: str, value: Any) -> "Stage":
-        part = "schedule" if key in dataclasses.asdict(self.schedule) else "method"
-        return dataclasses.replace(self, **{part: dataclasses.replace(getattr(self, part), **{key: value})})
+    def changed(self, **settings: Any) -> "Stage":
+        def part(old: Any) -> Any:
+            return dataclasses.replace(old, **{key: settings[key] for key in settings.keys() & dataclasses.asdict(old)})
+
+        return Stage(part(self.method), part(self.schedule))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,21 +113,21 @@ class Config:
 
     def overridden(self, overrides: Iterable[str]) -> "Config":
         """Applies `module.key=value`, or `key=value` for every module that has the key. New `epochs` move the cuts."""
-        stages = dict(self.stages)
+        settings = {name: stage.settings for name, stage in self.stages.items()}
         for override in overrides:
             target, _, text = (part.strip() for part in override.partition("="))
             module, _, key = target.rpartition(".")
-            names = [name for name, stage in stages.items() if module in ("", name) and key in stage.settings]
+            names = [name for name in settings if module in ("", name) and key in settings[name]]
             if not names:
-                keys = [f"{name}.{key}" for name, stage in stages.items() for key in stage.settings]
+                keys = [f"{name}.{key}" for name in settings for key in settings[name]]
                 likely = difflib.get_close_matches(target, keys, cutoff=0)
                 raise InputError(f"the config has no key {target}; the nearest are {', '.join(likely)}")
-            for name in names:
-                old = stages[name].schedule
-                stages[name] = stages[name].changed(key, value := _parse(target, text, stages[name].settings[key]))
-                if key == "epochs":
-                    cuts = tuple(round(cut * value / old.epochs) for cut in old.cuts)
-                    stages[name] = stages[name].changed("steps", 0).changed("cuts", cuts)
+            for values in (settings[name] for name in names):
+                old, values[key] = values[key], _parse(target, text, values[key])
+                if key == "epochs" and old:
+                    values |= {"steps": 0, "cuts": tuple(round(cut * values[key] / old) for cut in values["cuts"])}
+        # Settings are checked only now, since some must change together.
+        stages = {name: stage.changed(**settings[name]) for name, stage in self.stages.items()}
         return dataclasses.replace(self, stages=stages)
 
 

@@ -2,24 +2,26 @@
 
 import dataclasses
 import functools
+import io
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from etils import epath
+from jaxtyping import Int
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import pixel_from_camera
 from refinet_jax.geometry.skeletons import Skeleton, convert
-from refinet_jax.io.weights import check_version
+from refinet_jax.io.weights import check_version, write_whole
 from refinet_jax.methods import heatmaps
 from refinet_jax.methods.base import Estimate
 from refinet_jax.methods.heatmaps import Errors
 from refinet_jax.methods.pipeline import Model, Pipeline
-from refinet_jax.records import Batch, Layout, Source
+from refinet_jax.records import ALL, Batch, Layout, Source
 from refinet_jax.training.step import frame_of, on_device_fields
 
 FORMAT_VERSION = 1
@@ -51,15 +53,16 @@ def measure_errors(detector: Model, layout: Layout, batches: Iterable[Batch]) ->
     return Errors(*np.where(np.isnan(rows).any(axis=0), np.nan, rows))
 
 
-def write_errors(path: Path, skeleton: Skeleton, errors: Errors) -> None:
-    with path.open("wb") as file:
-        np.savez_compressed(file, format_version=FORMAT_VERSION, joints=skeleton.joints, **errors._asdict())
+def write_errors(path: epath.PathLike, skeleton: Skeleton, errors: Errors) -> None:
+    file = io.BytesIO()
+    np.savez_compressed(file, format_version=FORMAT_VERSION, joints=skeleton.joints, **errors._asdict())
+    write_whole(epath.Path(path), file.getvalue())
 
 
-def read_errors(path: Path, skeleton: Skeleton) -> Errors:
+def read_errors(path: epath.PathLike, skeleton: Skeleton) -> Errors:
     """The errors for the joints of `skeleton`. One that the detector lacks has the mean of those that stand for it."""
     try:
-        with np.load(path) as file:
+        with np.load(io.BytesIO(epath.Path(path).read_bytes())) as file:
             check_version(int(file["format_version"]), FORMAT_VERSION, path)
             measured = skeletons.from_joints(file["joints"].tolist())
             table = np.stack([file[name] for name in Errors._fields], axis=-1)
@@ -75,7 +78,10 @@ class _WithDetections:
     """A `Source` whose batches gain the field `detected`."""
 
     source: Source
-    detect: Callable[[Batch, np.random.Generator], Any]
+    detect: Callable[[Batch, Int[np.ndarray, "rows"]], Any]
+    """From some rows of a batch, and a random number for each."""
+    made_from: Any
+    """The arrays that decide `detect`, by which a resumed run tells that they are the same."""
 
     @property
     def layout(self) -> Layout:
@@ -84,23 +90,19 @@ class _WithDetections:
     def __len__(self) -> int:
         return len(self.source)
 
-    def batches(self, size: int, seed: int, start: int = 0) -> Iterator[Batch]:
-        for number, batch in enumerate(self.source.batches(size, seed, start), start):
-            yield batch | {"detected": self.detect(batch, np.random.default_rng([seed, number, 1]))}
+    def batches(self, size: int, seed: int, start: int = 0, rows: slice = ALL) -> Iterator[Batch]:
+        for number, batch in enumerate(self.source.batches(size, seed, start, rows), start):
+            draws = np.random.default_rng([seed, number, 1]).integers(1 << 62, size=size)
+            yield batch | {"detected": self.detect(batch, draws[rows])}
 
 
 def with_errors(source: Source, errors: Errors) -> Source:
     """Gives each record the errors of one measured frame, whole, so that those which go together stay together."""
-
-    def draw(batch: Batch, random: np.random.Generator) -> Errors:
-        rows = random.integers(len(errors.height), size=len(batch["depth"]))
-        return Errors(*(values[rows] for values in errors))
-
-    return _WithDetections(source, draw)
+    return _WithDetections(source, lambda _, draws: Errors(*(each[draws % len(each)] for each in errors)), errors)
 
 
 def with_heatmaps(source: Source, detector: Model, skeleton: Skeleton) -> Source:
     """Gives each record the detector's keypoints and heatmaps, for a model of `skeleton`."""
     model = Model(skeleton, {}).with_detector(detector)
     run = functools.partial(_predict, model.pipeline, source.layout.skeleton, jax.device_put(model.variables))
-    return _WithDetections(source, lambda batch, _: run(on_device_fields(batch)))
+    return _WithDetections(source, lambda batch, _: run(on_device_fields(batch)), model.variables)

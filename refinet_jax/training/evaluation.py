@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
+import io
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Shaped
 
 from refinet_jax import metrics
 from refinet_jax.errors import InputError
@@ -23,6 +25,7 @@ from refinet_jax.methods.mistakes import detect
 from refinet_jax.methods.pipeline import Pipeline
 from refinet_jax.methods.refinet import noisy_pixels
 from refinet_jax.records import Batch, Layout
+from refinet_jax.training import hosts
 from refinet_jax.training.step import frame_of, on_device_fields
 
 STARTS = {
@@ -45,13 +48,15 @@ class Results:
     lifted: Float[np.ndarray, "N J 3"]
     sigma: Float[np.ndarray, "N J"]
     measured: Bool[np.ndarray, "N J"]
-    tags: np.ndarray
+    tags: Shaped[np.ndarray, "N"]
+    """Each record's groups, one a line."""
 
     def report(self) -> dict[str, Any]:
         def score(rows: Any, joints: np.ndarray) -> dict[str, Any]:
             return metrics.score(joints[rows], self.labels[rows], self.skeleton)
 
-        tagged = {str(tag): (self.tags == tag).any(axis=1) for tag in np.unique(self.tags)}
+        groups = [lines.splitlines() for lines in self.tags.tolist()]
+        tagged = {tag: np.array([tag in each for each in groups]) for tag in sorted(set().union(*groups))}
         return {
             "frames": len(self.labels),
             "model": score(..., self.predicted),
@@ -114,13 +119,16 @@ def _records(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def run(estimator: Estimator, layout: Layout, batches: Iterable[Batch], start: str, seed: int = 0) -> Results:
-    """Predicts every record from `start`, one of `STARTS`. Of several people, the nearest to the labels counts."""
+    """Predicts every record from `start`, one of `STARTS`. Of several people, the nearest to the labels counts.
+
+    Each process of a job gives its `hosts.rows_of_set()`, which may be none, and all get the results of the whole set.
+    """
     check_joints(estimator.skeleton, layout.skeleton)
     source = layout.keypoint_skeleton if start == "detector" else layout.skeleton
     if source is None:
         raise InputError("these records hold no detector keypoints: build the set with some, or start from noise")
     rows = []
-    for number, record in enumerate(_records(batches)):
+    for number, record in zip(range(sys.maxsize)[hosts.rows_of_set()], _records(batches), strict=False):
         fx, fy, cx, cy = record["intrinsics"].tolist()
         camera = Camera(fx, fy, cx, cy, layout.width, layout.height)
         arrays = on_device_fields(record)
@@ -130,10 +138,20 @@ def run(estimator: Estimator, layout: Layout, batches: Iterable[Batch], start: s
         keypoints, labels, lifted = jax.device_get(
             _prepare(start, layout.skeleton, source, estimator.pipeline, estimator.variables, arrays, salt)
         )
-        poses = estimator(record["depth"], camera, None if start == "none" else keypoints, source, record.get("color"))
+        color = record["color"] if estimator.uses_color else None
+        poses = estimator(record["depth"], camera, None if start == "none" else keypoints, source, color)
         xyz, sigma, measured = np.full_like(labels, np.nan), np.full(len(labels), np.nan), np.zeros(len(labels), bool)
         if len(poses):
             nearest = np.nansum(np.linalg.norm(poses.xyz - labels, axis=-1), axis=1).argmin()
             xyz, sigma, measured = poses.xyz[nearest], poses.sigma[nearest], poses.measured[nearest]
-        rows.append((labels, xyz, lifted, sigma, measured, np.array(record.get("tags", ()), str)))
-    return Results(estimator.skeleton, *map(np.array, zip(*rows, strict=True)))
+        rows.append((number, labels, xyz, lifted, sigma, measured, "\n".join(filter(None, record.get("tags", ())))))
+    numbers, *columns = _from_all_processes(map(np.array, zip(*rows, strict=True)))
+    return Results(estimator.skeleton, *(column[numbers.argsort()] for column in columns))
+
+
+def _from_all_processes(columns: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """Joins each process's rows. One that has none gives no columns."""
+    file = io.BytesIO()
+    np.savez(file, *columns)
+    parts = [list(np.load(io.BytesIO(message)).values()) for message in hosts.gather(file.getvalue())]
+    return [np.concatenate(column) for column in zip(*filter(None, parts), strict=True)]

@@ -1,14 +1,13 @@
 """The one training loop, for every method."""
 
-import itertools
+import contextlib
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
-from tensorboardX import SummaryWriter
-from tqdm import tqdm
+from etils import epath
 
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import Estimator
@@ -17,14 +16,15 @@ from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.methods.base import Variables
 from refinet_jax.methods.pipeline import Model, Module
 from refinet_jax.records import Batch, Source
-from refinet_jax.training import evaluation
-from refinet_jax.training.checkpoints import Checkpoints, check_run
+from refinet_jax.training import evaluation, hosts, lock
+from refinet_jax.training.checkpoints import FINISHED, Checkpoints, check_run
 from refinet_jax.training.config import Config, Schedule, Stage
+from refinet_jax.training.feed import Feed
 from refinet_jax.training.initial import continued, with_pretrained
+from refinet_jax.training.progress import Progress
+from refinet_jax.training.saving import Saver, Saving, Stopped, stop_requests
 from refinet_jax.training.step import Losses, State, Trainer, on_device_fields
 
-SAVE_SECONDS = 300.0
-_SAVES = 10
 _LOG_STEPS = 20
 _VALIDATION_RECORDS = 256
 _UNTRAINED = Schedule(batch_size=1, epochs=1)
@@ -35,9 +35,9 @@ Validate = Callable[[Variables], tuple[Module, dict[str, float]]]
 def train(
     config: Config,
     data: Source,
-    workdir: Path,
+    workdir: epath.PathLike,
     held_out: Source | None = None,
-    save_seconds: float = SAVE_SECONDS,
+    saving: Saving = Saving(),  # noqa: B008
     initial: Model | None = None,
 ) -> None:
     """Trains each of the config's modules in turn, going on from the checkpoints in `workdir`.
@@ -46,29 +46,54 @@ def train(
     validation scalars, and the sigma of modules that do not predict their own.
 
     With an `initial` model the modules start from its weights, and those that the config lacks are copied.
+
+    Every process of a job makes this call, and only the first touches `workdir`. SIGTERM to any of them saves, and
+    raises `Stopped` in all.
     """
-    skeleton = config.skeleton or data.layout.skeleton
+    folder, skeleton = epath.Path(workdir), config.skeleton or data.layout.skeleton
     if not skeletons.reachable(data.layout.skeleton, skeleton).all():
         raise InputError(f"this config is for the {skeleton.name} skeleton, and the data lacks some of its joints")
-    check_run(workdir, config.stages, skeleton)
-    first = on_device_fields(next(data.batches(1, seed=0)))
-    fingerprint = len(data), float(np.nansum(first["joints"]))
-    stages = {name: stage.changed("steps", stage.schedule.length(len(data))) for name, stage in config.stages.items()}
-    kept = {name: each for name, each in (initial.modules if initial else {}).items() if name not in stages}
-    stages = {name: Stage(module.method, _UNTRAINED) for name, module in kept.items()} | stages
-    trainers = {name: _checked_trainer(name, stage, skeleton, data, first) for name, stage in stages.items()}
-    starts = {name: continued(name, trainer, first, initial) for name, trainer in trainers.items()} if initial else {}
-    model = Model(skeleton, {})
-    for name, stage in stages.items():
-        checkpoints = Checkpoints(workdir / name, stage, skeleton, fingerprint)
-        state = checkpoints.restore(jax.jit(trainers[name].init)(first))
-        if state.step == 0:
-            state = state._replace(variables=starts.get(name) or with_pretrained(stage.method, state.variables))
-        validate = _validator(model, name, stage, held_out or data)
-        if name in kept and not checkpoints.exist():
-            checkpoints.save(state, validate(state.variables)[0])
-        variables = _train_module(trainers[name], state, checkpoints, data, validate, save_seconds)
-        model = _with(model, name, Module(stage.method, variables, np.ones((2, len(skeleton)))))
+    with stop_requests() as stop, contextlib.ExitStack() as locks:
+        hosts.on_first(lambda: locks.enter_context(lock.held(folder)))
+        hosts.on_first(lambda: check_run(folder, config.stages, skeleton))
+        first = on_device_fields(next(data.batches(1, seed=0)))
+        stages, fingerprint = _stages(config, data, initial), _fingerprint(data, first, initial)
+        trainers = {name: _checked_trainer(name, stage, skeleton, data, first) for name, stage in stages.items()}
+        starts = {name: continued(name, each, first, initial) for name, each in trainers.items()} if initial else {}
+        stores = {name: Checkpoints(folder / name, stage, skeleton, fingerprint) for name, stage in stages.items()}
+        saved = {name: hosts.on_first(store.check) for name, store in stores.items()}
+        if any(saved[name] != stage.schedule.steps for name, stage in stages.items()):
+            hosts.on_first(lambda: (folder / FINISHED).unlink(missing_ok=True))
+        model = Model(skeleton, {})
+        for name, stage in stages.items():
+            state = _first_state(trainers[name], first, stores[name], saved[name], starts.get(name))
+            if saved[name] != stage.schedule.steps:
+                with Saver(stores[name], saving, stop) as saver:
+                    validate = _validator(model, name, stage, held_out or data)
+                    state = _train_module(trainers[name], state, stores[name], data, validate, saver)
+                if saver.stopping:
+                    raise Stopped(f"stopped, and saved step {int(state.step)} of module {name}")
+            model = _with(
+                model, name, Module(stage.method, jax.device_get(state.variables), np.ones((2, len(skeleton))))
+            )
+        hosts.on_first((folder / FINISHED).touch)
+
+
+def _stages(config: Config, data: Source, initial: Model | None) -> dict[str, Stage]:
+    """The modules that are only copied, with no steps; then the config's, with their steps filled in."""
+    copied = {name: each for name, each in (initial.modules if initial else {}).items() if name not in config.stages}
+    trained = {name: stage.changed(steps=stage.schedule.length(len(data))) for name, stage in config.stages.items()}
+    return {name: Stage(module.method, _UNTRAINED) for name, module in copied.items()} | trained
+
+
+def checksum(arrays: Any) -> float:
+    """A number that tells a tree of arrays from another, and is the same on every machine."""
+    return float(f"{sum(np.nansum(np.abs(x), dtype=float) for x in jax.tree.leaves(arrays)):.9g}")
+
+
+def _fingerprint(data: Source, first: Batch, initial: Model | None) -> tuple[float, ...]:
+    given: list[Any] = [initial and initial.variables, getattr(data, "made_from", None)]
+    return len(data), float(np.nansum(first["joints"])), *map(checksum, filter(None, given))
 
 
 def _checked_trainer(name: str, stage: Stage, skeleton: Skeleton, data: Source, batch: Batch) -> Trainer:
@@ -76,8 +101,7 @@ def _checked_trainer(name: str, stage: Stage, skeleton: Skeleton, data: Source, 
     schedule = stage.schedule
     if schedule.steps and schedule.batch_size % jax.device_count():
         raise InputError(f"{name}.batch_size must be a multiple of the {jax.device_count()} devices")
-    optimizer = schedule.transformation(schedule.steps)
-    trainer = Trainer(stage.method, optimizer, skeleton, data.layout.skeleton, schedule.seed)
+    trainer = Trainer.of(stage, skeleton, data.layout.skeleton)
     try:
         jax.eval_shape(trainer.init, batch)
     except (TypeError, ValueError, IndexError, ZeroDivisionError) as error:
@@ -85,12 +109,31 @@ def _checked_trainer(name: str, stage: Stage, skeleton: Skeleton, data: Source, 
     return trainer
 
 
+def _first_state(
+    trainer: Trainer, batch: Batch, store: Checkpoints, saved: int | None, start: Variables | None
+) -> State:
+    """On every device: the checkpoint of the `saved` step, or else `start`, or else fresh weights."""
+    state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(trainer.init, batch))
+
+    def fill() -> None:
+        nonlocal state
+        if saved is not None:
+            state = store.restore(saved, state)
+        else:
+            state = jax.jit(trainer.init)(batch)
+            state = state._replace(variables=start or with_pretrained(trainer.method, state.variables))
+
+    hosts.on_first(fill)
+    return hosts.replicate(state)
+
+
 def _with(model: Model, name: str, module: Module) -> Model:
     return Model(model.skeleton, model.modules | {name: module})
 
 
 def _validator(model: Model, name: str, stage: Stage, data: Source) -> Validate:
-    sample = [next(data.batches(min(len(data), _VALIDATION_RECORDS), seed=0))]
+    sample = next(data.batches(min(len(data), _VALIDATION_RECORDS), seed=0))
+    share = {key: values[hosts.rows_of_set()] for key, values in sample.items() if key != "detected"}
 
     def validate(variables: Variables) -> tuple[Module, dict[str, float]]:
         module = Module(stage.method, variables, np.ones((2, len(model.skeleton))))
@@ -98,26 +141,11 @@ def _validator(model: Model, name: str, stage: Stage, data: Source) -> Validate:
         if set(so_far.modules) == {"finder"}:
             return module, {}
         start = "none" if name == "finder" else evaluation.default_start(data.layout, so_far.modules)
-        results = evaluation.run(Estimator(so_far, check_scale=False), data.layout, sample, start)
+        results = evaluation.run(Estimator(so_far, check_scale=False), data.layout, [share], start)
         scores = {key: value for key, value in results.report()["model"].items() if isinstance(value, float)}
         return Module(stage.method, variables, results.spread()), scores
 
     return validate
-
-
-def _save_due(steps: int, seconds: float) -> Callable[[int], bool]:
-    """Says whether to save after a step: at every tenth of the run, and when `seconds` have passed."""
-    tenths = {-(-steps * tenth // _SAVES) for tenth in range(1, _SAVES + 1)}
-    last = time.monotonic()
-
-    def due(step: int) -> bool:
-        nonlocal last
-        if step not in tenths and time.monotonic() - last < seconds:
-            return False
-        last = time.monotonic()
-        return True
-
-    return due
 
 
 def _check_finite(values: object, name: str, step: int) -> None:
@@ -129,43 +157,43 @@ def _check_finite(values: object, name: str, step: int) -> None:
 
 
 def _train_module(
-    trainer: Trainer, state: State, checkpoints: Checkpoints, data: Source, validate: Validate, save_seconds: float
-) -> Variables:
-    name, schedule = checkpoints.folder.name, checkpoints.stage.schedule
-    steps = schedule.steps
-    done = int(state.step)
-    if done == steps:
-        return state.variables
-    update, due = trainer.parallel_step(jax.devices()), _save_due(steps, save_seconds)
-    batches: Iterator = itertools.islice(data.batches(schedule.batch_size, schedule.seed, done), steps - done)
+    trainer: Trainer, state: State, store: Checkpoints, data: Source, validate: Validate, saver: Saver
+) -> State:
+    name, schedule, done = store.folder.name, store.stage.schedule, int(state.step)
+
+    def save() -> dict[str, float]:
+        copy = jax.tree.map(np.array, state)  # The next step uses up the buffers of `state`.
+        _check_finite(copy, name, int(copy.step))
+        module, scores = validate(copy.variables)
+        saver.save(copy, module, scores)
+        return {f"validation/{key}": value for key, value in scores.items()}
+
+    if not schedule.steps:
+        save()
+        return state
+    update, rate = trainer.parallel_step(hosts.devices()), schedule.rate(schedule.steps)
     recent: list[Losses] = []
-    shown: dict[str, float] = {}
-    with (
-        SummaryWriter(str(checkpoints.folder / "logs"), purge_step=done + 1) as writer,
-        tqdm(desc=name, initial=done, total=steps, unit="step", mininterval=1) as bar,
-    ):
-        for step, batch in enumerate(batches, done + 1):
-            state, losses = update(state, on_device_fields(batch))
-            # Waiting for the step before this one keeps one step in flight while the next batch is read.
+    with Feed(data, schedule, done) as feed, Progress(store.folder, done, schedule.steps) as progress:
+        for step, batch in zip(range(done + 1, schedule.steps + 1), feed, strict=False):
+            state, losses = update(state, batch)
+            # Waiting for the step before this one keeps one step in flight, and no more.
             jax.block_until_ready(recent[-1:])
             recent.append(losses)
-            bar.update()
-            save = due(step)
-            if not save and step % _LOG_STEPS:
+            due = saver.due(step)
+            if not due and step % _LOG_STEPS:
+                progress.step(feed.waited)
                 continue
             means = jax.tree.map(lambda *values: float(np.mean(values)), *jax.device_get(recent))
+            progress.step(feed.waited)
             recent.clear()
             _check_finite(means, name, step)
             scalars = {f"loss/{key}": value for key, value in means.items()}
-            scalars |= {"loss": sum(means.values()), "learning_rate": float(schedule.rate(steps)(step - 1))}
-            if save:
-                saved = jax.device_get(state)
-                _check_finite(saved, name, step)
-                module, scores = validate(saved.variables)
-                checkpoints.save(saved, module)
-                scalars |= {f"validation/{key}": value for key, value in scores.items()}
-            for key, value in scalars.items():
-                writer.add_scalar(key, value, step)
-            shown |= {key: scalars[key] for key in ("loss", "validation/error_mm") if key in scalars}
-            bar.set_postfix(shown, refresh=False)
-    return jax.device_get(state.variables)
+            scalars |= {"loss": sum(means.values()), "learning_rate": float(rate(step - 1))}
+            if due:
+                began = time.perf_counter()
+                scalars |= save()
+                progress.pause(time.perf_counter() - began)
+            progress.log(step, scalars)
+            if saver.stopping:
+                break
+    return state

@@ -4,10 +4,10 @@ import dataclasses
 import importlib
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from etils import epath
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.skeletons import Skeleton
@@ -52,19 +52,20 @@ class Metadata:
         return {"format_version": VERSION, **dataclasses.asdict(self)}
 
 
-def set_folder(data_dir: Path) -> Path:
+def set_folder(data_dir: epath.PathLike) -> epath.Path:
     """Where TFDS puts the shards. It appears, by a rename, only once the whole set is written."""
-    return data_dir / NAME / f"{VERSION}.0.0"
+    return epath.Path(data_dir, NAME, f"{VERSION}.0.0")
 
 
-def offsets_path(shard: Path) -> Path:
+def offsets_path(shard: epath.PathLike) -> epath.Path:
     """The file that lists where each record of a shard starts, and where the last one ends."""
-    return shard.with_name(shard.name.replace(NAME, "offsets", 1).replace(".tfrecord", "") + ".npy")
+    path = epath.Path(shard)
+    return path.with_name(path.name.replace(NAME, "offsets", 1).replace(".tfrecord", "") + ".npy")
 
 
-def find_metadata(data_dir: Path) -> Metadata | None:
+def find_metadata(data_dir: epath.PathLike) -> Metadata | None:
     """The description of the set in `data_dir`, or None where it holds none."""
-    found = sorted(data_dir.glob(f"{NAME}/[0-9]*.0.0/metadata.json"))
+    found = sorted(epath.Path(data_dir).glob(f"{NAME}/[0-9]*.0.0/metadata.json"))
     if not found:
         return None
     try:
@@ -76,7 +77,7 @@ def find_metadata(data_dir: Path) -> Metadata | None:
     raise InputError(f"{data_dir} has format version {version}, but this release reads {VERSION}; upgrade refinet-jax")
 
 
-def read_metadata(data_dir: Path) -> Metadata:
+def read_metadata(data_dir: epath.PathLike) -> Metadata:
     if metadata := find_metadata(data_dir):
         return metadata
     raise InputError(f"no data set in {data_dir}; build one with a data_prep job (docs/data.md)")
@@ -101,6 +102,7 @@ def import_tensorflow() -> Any:
     """TensorFlow, quiet and blind to accelerators, which belong to JAX."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    os.environ.setdefault("GCS_READ_CACHE_BLOCK_SIZE_MB", "1")  # Else each record read from a bucket fetches 64 MB.
     tf = import_extra("tensorflow")
     for kind in ("GPU", "TPU"):
         tf.config.set_visible_devices([], kind)

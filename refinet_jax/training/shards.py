@@ -4,17 +4,19 @@ Each record is fetched by its offset, so an epoch is a true permutation that nee
 """
 
 import functools
+import io
 import itertools
 import math
+import os
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from etils import epath
 from jaxtyping import Int
 
 from refinet_jax.errors import InputError
-from refinet_jax.records import Batch, Layout
+from refinet_jax.records import ALL, Batch, Layout
 from refinet_jax.training import shard_format
 from refinet_jax.training.shard_format import IDS, IMAGES
 
@@ -23,14 +25,15 @@ CACHE_BYTES = 1 << 30
 
 _RECORDS_PER_PIPELINE = 1 << 16
 _PREFETCHED_BATCHES = 2
+_BUCKET_READS = 64  # Each record is one request to a bucket, so many must be under way at once.
 
 
-def splits(data_dir: str | Path) -> dict[str, int]:
+def splits(data_dir: epath.PathLike) -> dict[str, int]:
     """The number of records in each split that the set has."""
-    return shard_format.read_metadata(Path(data_dir)).counts
+    return shard_format.read_metadata(data_dir).counts
 
 
-def open_split(data_dir: Path, split: str, color: bool, cache: bool | None = None) -> "Shards":
+def open_split(data_dir: epath.PathLike, split: str, color: bool, cache: bool | None = None) -> "Shards":
     """A split, with its colour images only if they are needed."""
     if color and "color" not in shard_format.read_metadata(data_dir).fields:
         raise InputError(f"this model reads colour images, and the data set in {data_dir} has none")
@@ -41,23 +44,24 @@ class Shards:
     """One split of a built data set, as a `records.Source`.
 
     Args:
-        data_dir: The folder that a builder wrote.
+        data_dir: The folder that a builder wrote, or a `gs://` copy of it.
         split: `train`, `validation` or `test`.
         cache: Whether to keep the decoded records in memory; by default, if they fit in `CACHE_BYTES`.
         without: Fields that need not be decoded, such as `color`.
     """
 
     def __init__(
-        self, data_dir: str | Path, split: str, cache: bool | None = None, without: Collection[str] = ()
+        self, data_dir: epath.PathLike, split: str, cache: bool | None = None, without: Collection[str] = ()
     ) -> None:
-        metadata = shard_format.read_metadata(Path(data_dir))
+        metadata = shard_format.read_metadata(data_dir)
         if split not in metadata.counts:
             raise InputError(f"the data set in {data_dir} has no {split} split, only {', '.join(metadata.counts)}")
         self._layout = metadata.layout
         self._fields = [name for name in metadata.fields if name not in without]
         self._arrays = {name: spec for name, spec in metadata.arrays.items() if name not in without}
 
-        folder = shard_format.set_folder(Path(data_dir))
+        folder = shard_format.set_folder(data_dir)
+        self._reads_at_once = _BUCKET_READS if "://" in os.fspath(folder) else None
         self._paths = _shard_paths(folder, split)
         offsets = [_record_offsets(path) for path in self._paths]
         self._offsets = np.concatenate(offsets)
@@ -75,18 +79,19 @@ class Shards:
     def __len__(self) -> int:
         return len(self._offsets)
 
-    def batches(self, size: int, seed: int, start: int = 0) -> Iterator[Batch]:
-        """Shuffled batches without end, from number `start` on. The same arguments give the same batches."""
+    def batches(self, size: int, seed: int, start: int = 0, rows: slice = ALL) -> Iterator[Batch]:
+        """The `rows` of shuffled batches without end, from number `start` on. The same arguments give the same."""
         span = size * max(1, _RECORDS_PER_PIPELINE // size)
         for position in itertools.count(start * size, span):
             epoch, skipped = divmod(position, len(self))
             epochs = range(epoch, (position + span - 1) // len(self) + 1)
             order = np.concatenate([np.random.default_rng([seed, each]).permutation(len(self)) for each in epochs])
-            yield from self._take(order[skipped : skipped + span], size)
+            indices = order[skipped : skipped + span].reshape(-1, size)[:, rows]
+            yield from self._take(indices.ravel(), indices.shape[1])
 
-    def in_order(self, size: int) -> Iterator[Batch]:
-        """Every record once, as it was written. The last batch may be short."""
-        return self._take(np.arange(len(self)), size)
+    def in_order(self, size: int, rows: slice = ALL) -> Iterator[Batch]:
+        """Every record once, as it was written, or only these `rows` of the split. The last batch may be short."""
+        return self._take(np.arange(len(self))[rows], size)
 
     def _take(self, indices: Int[np.ndarray, "n"], size: int) -> Iterator[Batch]:
         if not self._cache:
@@ -108,7 +113,7 @@ class Shards:
 
     def _read(self, indices: Int[np.ndarray, "n"], size: int) -> Iterator[Batch]:
         tf = shard_format.import_tensorflow()
-        paths = tf.constant([str(path) for path in self._paths])
+        paths = tf.constant([os.fspath(path) for path in self._paths])
 
         def record(shard: Any, offset: Any) -> Any:
             variant = tf.raw_ops.TFRecordDatasetV2(
@@ -118,7 +123,11 @@ class Shards:
 
         dataset = (
             tf.data.Dataset.from_tensor_slices((self._shard_of[indices], self._offsets[indices]))
-            .flat_map(tf.autograph.experimental.do_not_convert(record))
+            .interleave(
+                tf.autograph.experimental.do_not_convert(record),
+                cycle_length=self._reads_at_once or 1,
+                num_parallel_calls=self._reads_at_once,
+            )
             .batch(size)
             .map(tf.autograph.experimental.do_not_convert(lambda examples: self._parse(tf, examples)))
             .prefetch(_PREFETCHED_BATCHES)
@@ -149,7 +158,7 @@ def _with_split_tags(batch: Batch) -> Batch:
     return batch | {"tags": np.array([row + [""] * (width - len(row)) for row in rows], str)}
 
 
-def _shard_paths(folder: Path, split: str) -> list[Path]:
+def _shard_paths(folder: epath.Path, split: str) -> list[epath.Path]:
     """All the shards that a split should have, going by the names of those that it has."""
     prefix = f"{shard_format.NAME}-{split}.tfrecord"
     found = next(folder.glob(f"{prefix}-{'[0-9]' * 5}-of-{'[0-9]' * 5}"), None)
@@ -157,9 +166,9 @@ def _shard_paths(folder: Path, split: str) -> list[Path]:
     return [folder / f"{prefix}-{number:05}-of-{count:05}" for number in range(count)]
 
 
-def _record_offsets(shard: Path) -> Int[np.ndarray, "records"]:
+def _record_offsets(shard: epath.Path) -> Int[np.ndarray, "records"]:
     try:
-        size, offsets = shard.stat().st_size, np.load(shard_format.offsets_path(shard))
+        size, offsets = shard.stat().length, np.load(io.BytesIO(shard_format.offsets_path(shard).read_bytes()))
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"shard {shard} or its offsets cannot be read ({error}); rebuild the set") from error
     if size != offsets[-1]:
@@ -167,10 +176,10 @@ def _record_offsets(shard: Path) -> Int[np.ndarray, "records"]:
     return offsets[:-1]
 
 
-def _check_records(tf: Any, shard: Path) -> None:
+def _check_records(tf: Any, shard: epath.Path) -> None:
     """Reads a whole shard, so that TensorFlow verifies every record's checksum."""
     try:
-        for _ in tf.data.TFRecordDataset(str(shard)).batch(64):
+        for _ in tf.data.TFRecordDataset(os.fspath(shard)).batch(64):
             pass
     except tf.errors.OpError as error:
         raise InputError(f"shard {shard} is corrupt; rebuild the set") from error

@@ -1,22 +1,20 @@
 """The training step: a pure function that gives the same result on any number of devices."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from refinet_jax.geometry.skeletons import Skeleton, convert
 from refinet_jax.methods.base import Frame, Labels, Method, Variables, known
-from refinet_jax.models.layers import Training
+from refinet_jax.models.layers import Training, with_kernels_as
 from refinet_jax.records import Batch
+from refinet_jax.training.config import Stage
+from refinet_jax.training.hosts import AXIS, shardings
 
-AXIS = "batch"
 _FIELDS = ("depth", "intrinsics", "joints", "visible", "others", "color", "detected")
 
 Losses = dict[str, Float[Array, ""]]
@@ -43,6 +41,14 @@ class Trainer:
     skeleton: Skeleton
     data_skeleton: Skeleton
     seed: int = 0
+    precision: str = "float32"
+
+    @classmethod
+    def of(cls, stage: Stage, skeleton: Skeleton, data_skeleton: Skeleton) -> "Trainer":
+        """For a stage whose schedule has its number of steps filled in."""
+        schedule = stage.schedule
+        optimizer = schedule.transformation(schedule.steps)
+        return cls(stage.method, optimizer, skeleton, data_skeleton, schedule.seed, schedule.precision)
 
     def _example(self, record: Batch, key: PRNGKeyArray) -> tuple[tuple, Any]:
         def converted(points: Array) -> Array:
@@ -71,8 +77,9 @@ class Trainer:
         inputs, targets = jax.vmap(self._example)(batch, keys[:, 0])
 
         def share_of_loss(params: Any) -> tuple[Array, tuple[Losses, Variables]]:
+            variables = state.variables | {"params": with_kernels_as(self.precision, params)}
             outputs, statistics = self.method.network(self.skeleton).apply(
-                state.variables | {"params": params}, *inputs, Training(keys[:, 1], AXIS), mutable=["batch_stats"]
+                variables, *inputs, Training(keys[:, 1], AXIS), mutable=["batch_stats"]
             )
             terms = self.method.losses(outputs, targets)
             counts = jax.lax.psum({name: count for name, (_, count) in terms.items()}, AXIS)
@@ -85,11 +92,10 @@ class Trainer:
         variables = statistics | {"params": optax.apply_updates(state.variables["params"], updates)}
         return State(state.step + 1, variables, optimizer), losses
 
-    def parallel_step(self, devices: list[Any]) -> Callable[[State, Batch], tuple[State, Losses]]:
+    def parallel_step(self, devices: list[Any]) -> jax.stages.Wrapped:
         """`step`, compiled to split each batch over the devices. It uses up the state that it is given."""
-        mesh = Mesh(np.array(devices), (AXIS,))
-        whole, split = PartitionSpec(), PartitionSpec(AXIS)
-        sharded = jax.shard_map(self.step, mesh=mesh, in_specs=(whole, split), out_specs=whole, check_vma=False)
-        shardings = NamedSharding(mesh, whole), NamedSharding(mesh, split)
-        compiled = jax.jit(sharded, donate_argnums=0)
-        return lambda state, batch: compiled(*jax.device_put((state, batch), shardings))
+        whole, split = shardings(devices)
+        sharded = jax.shard_map(
+            self.step, mesh=whole.mesh, in_specs=(whole.spec, split.spec), out_specs=whole.spec, check_vma=False
+        )
+        return jax.jit(sharded, in_shardings=(whole, split), donate_argnums=0)

@@ -18,7 +18,7 @@ def test_overrides_reach_one_module_or_all():
         ("batch_size=1.5", "needs a value like 64"),
         ("learning_rate=-1", "negative"),
         ("batch_size=0", "at least 1"),
-        ("optimizer=sgd", "adam or muon"),
+        ("optimizer=sgd", "adam, adamw or muon"),
         ("epochs", "needs a value"),
     ],
 )

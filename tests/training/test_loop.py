@@ -5,14 +5,16 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
+from etils import epath
 
 import refinet_jax as rj
 from data_prep import builder
 from experiments import configs, evaluate
 from refinet_jax.geometry.skeletons import ITOP15, from_joints
 from refinet_jax.io.weights import write_weights
-from refinet_jax.training import evaluation, loop
-from refinet_jax.training.checkpoints import read_run
+from refinet_jax.training import evaluation, lock, loop
+from refinet_jax.training.checkpoints import best_steps, read_run
+from refinet_jax.training.saving import Saving
 from tests import figures
 
 CONFIG = configs.named("refinet_b").overridden(["steps=20", "batch_size=16"])
@@ -23,7 +25,7 @@ RECORD = figures.record(99)
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("run")
-    loop.train(CONFIG, DATA, workdir)
+    loop.train(CONFIG, DATA, workdir, saving=Saving(keep=0))
     yield workdir
     shutil.rmtree(workdir)
 
@@ -41,14 +43,43 @@ def saved(workdir):
 def test_a_run_saves_at_each_tenth_and_logs_scalars(run):
     assert saved(run) == list(range(2, 21, 2))
     events = next((run / "b/logs").iterdir()).read_bytes()
-    assert all(tag in events for tag in (b"loss/offsets", b"learning_rate", b"validation/error_mm"))
+    assert all(tag in events for tag in (b"loss/offsets", b"learning_rate", b"validation/error_mm", b"time/input_wait"))
 
 
 def test_a_resumed_run_ends_with_the_same_weights_and_saves_on_time(run, nearly_done):
     (nearly_done / "b/20.orbax-checkpoint-tmp").mkdir()
-    loop.train(CONFIG, DATA, nearly_done, save_seconds=0)
-    assert saved(nearly_done) == [18, 19, 20]
+    loop.train(CONFIG, DATA, nearly_done, saving=Saving(seconds=0))
+    assert {path.name for path in (nearly_done / "b").iterdir()} == {"18", "19", "20", "logs"}
     jax.tree.map(np.testing.assert_array_equal, *(read_run(each).modules["b"].variables for each in (run, nearly_done)))
+
+
+def test_pruning_keeps_the_newest_and_the_best(run, tmp_path):
+    for step in (4, 6, 16, 18):
+        shutil.copytree(run / f"b/{step}", tmp_path / f"b/{step}")
+    metadata = tmp_path / "b/6/_CHECKPOINT_METADATA"
+    stored = json.loads(metadata.read_text())
+    stored["custom_metadata"]["validation"]["error_mm"] = 0.5
+    metadata.write_text(json.dumps(stored))
+    loop.train(CONFIG, DATA, tmp_path, saving=Saving(keep=2))
+    assert saved(tmp_path) == [6, 18, 20]
+    assert best_steps(tmp_path) == {"b": 6}
+
+
+def test_a_checkpoint_that_was_cut_short_in_a_bucket_is_passed_over_and_replaced(run, nearly_done):
+    shutil.copytree(run / "b/20", nearly_done / "b/20", ignore=shutil.ignore_patterns("commit_success.txt", "d"))
+    assert best_steps(nearly_done) == {"b": 18}
+    loop.train(CONFIG, DATA, nearly_done)
+    jax.tree.map(np.testing.assert_array_equal, *(read_run(each).variables for each in (run, nearly_done)))
+
+
+def test_a_follower_sees_each_new_checkpoint_and_ends_with_the_run(run, nearly_done, monkeypatch):
+    monkeypatch.setattr(evaluate, "_POLL_SECONDS", 0)
+    with pytest.raises(rj.InputError, match="no new checkpoint"):
+        list(evaluate.follow(epath.Path(nearly_done), patience=0.1))
+    follower = evaluate.follow(epath.Path(nearly_done), patience=60)
+    assert next(follower)[0] == {"b": 18}
+    loop.train(CONFIG, DATA, nearly_done)
+    assert [steps for steps, _ in follower] == [{"b": 20}]
 
 
 def test_other_settings_data_or_skeletons_are_refused(run):
@@ -58,19 +89,25 @@ def test_other_settings_data_or_skeletons_are_refused(run):
         loop.train(configs.named("refinet_a"), figures.Figures(4, from_joints(ITOP15.joints[:8])), run)
     with pytest.raises(rj.InputError, match="trained on other data"):
         loop.train(CONFIG, figures.Figures(5), run)
+    with pytest.raises(rj.InputError, match="another --init"):
+        loop.train(CONFIG, DATA, run, initial=read_run(run))
+    with pytest.raises(rj.InputError, match="precision=float32, not bfloat16"):
+        loop.train(configs.named("refinet").overridden(["steps=20", "batch_size=16", "precision=bfloat16"]), DATA, run)
+    with lock.held(epath.Path(run)), pytest.raises(rj.InputError, match="another job is training"):
+        loop.train(CONFIG, DATA, run)
     with pytest.raises(rj.InputError, match="of different models"):
         loop.train(configs.named("default"), DATA, run)
     with pytest.raises(rj.InputError, match="module c cannot be built"):
         loop.train(configs.named("refinet").overridden(["cube_mm=()"]), DATA, run)
-    assert [path.name for path in run.iterdir()] == ["b"]
+    assert [path.name for path in run.iterdir() if path.is_dir()] == ["b"]
     with pytest.raises(rj.InputError, match="another skeleton"):
         evaluation.check_joints(from_joints(ITOP15.joints[:8]), ITOP15)
 
 
 def test_a_loss_that_turns_nan_stops_the_run_and_keeps_the_last_checkpoint(nearly_done):
     class Broken(figures.Figures):
-        def batches(self, size, seed, start=0):
-            for batch in super().batches(size, seed, start):
+        def batches(self, size, seed, start=0, rows=slice(None)):
+            for batch in super().batches(size, seed, start, rows):
                 batch["joints"][1:, 4] = 1e30
                 yield batch
 
@@ -123,10 +160,11 @@ def test_exported_weights_give_the_same_joints(run, tmp_path):
 
 def test_evaluation_from_shards_says_how_it_started_and_repeats(run, tmp_path):
     builder.build(tmp_path, DATA.layout, {"kind": "figures"}, {"test": builder.Split(9, figures.record)}, workers=1)
-    report = evaluate.evaluate(str(run), tmp_path)
+    model = read_run(run)
+    report = evaluate.evaluate(model, tmp_path)
     assert (report["frames"], report["start"]) == (9, "noise")
     assert report["lifting"]["error_mm"] == pytest.approx(1000 * figures.RADIUS, rel=0.2)
-    assert report == evaluate.evaluate(str(run), tmp_path) != evaluate.evaluate(str(run), tmp_path, seed=1)
+    assert report == evaluate.evaluate(model, tmp_path) != evaluate.evaluate(model, tmp_path, seed=1)
     assert "seeded Gaussian noise" in evaluate.table(json.loads(json.dumps(report)))
     with pytest.raises(rj.InputError, match="no detector keypoints"):
-        evaluate.evaluate(str(run), tmp_path, start="detector")
+        evaluate.evaluate(model, tmp_path, start="detector")

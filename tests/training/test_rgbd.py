@@ -61,7 +61,7 @@ def test_measured_errors_train_a_model_that_is_evaluated_from_colour(folder, det
     next(unbroken)
     np.testing.assert_array_equal(next(unbroken)["detected"], next(source.batches(4, 0, 1))["detected"])
     train_voting(source, "measured", folder / "measured")
-    report = evaluate.evaluate(str(folder / "measured"), folder / "data", detector=str(folder / "detector"))
+    report = evaluate.evaluate(load_model(folder / "measured").with_detector(detector), folder / "data")
     assert (report["modules"], report["start"], report["frames"]) == (("detector", "voting"), "labels", 4)
 
 

@@ -1,0 +1,63 @@
+"""How the jobs that may run in many processes start and end."""
+
+import ctypes
+import platform
+import signal
+import sys
+from collections.abc import Callable
+
+from absl import flags
+
+from data_prep import job
+from refinet_jax.errors import InputError
+from refinet_jax.training import hosts
+from refinet_jax.training.saving import Stopped
+
+_RESUME = "the same command resumes from the last checkpoint"
+
+
+def _keep_freed_memory() -> None:
+    """Stops glibc from giving each step's scratch memory back to the kernel, which costs a sixth of a CPU step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def _join(given: flags.FlagValues) -> None:
+    explicit = given.coordinator, given.processes, given.process
+    if explicit != (None, None, None):
+        if None in explicit or not 0 <= given.process < given.processes or ":" not in given.coordinator:
+            raise InputError("give all of --coordinator=HOST:PORT, --processes=N and --process, from 0 to N-1")
+        hosts.join(*explicit)
+    elif given.distributed:
+        try:
+            hosts.join()
+        except ValueError as error:
+            raise InputError("found no TPU pod or Slurm job; give --coordinator, --processes and --process") from error
+
+
+def say(text: object) -> None:
+    """Prints once for the whole job."""
+    if hosts.is_first():
+        print(text, flush=True)
+
+
+def launch(main: Callable[[], None], resumes: bool = True) -> None:
+    """Parses the flags, joins the job's other processes if there are any, and calls `main`."""
+    shown = {"module_name": sys.argv[0]}
+    flags.DEFINE_bool("distributed", False, "Join the other processes of this TPU pod or Slurm job.", **shown)
+    flags.DEFINE_string("coordinator", None, "In place of --distributed: HOST:PORT of process 0.", **shown)
+    flags.DEFINE_integer("processes", None, "With --coordinator: the number of processes.", **shown)
+    flags.DEFINE_integer("process", None, "With --coordinator: this one's number, from 0.", **shown)
+
+    def joined() -> None:
+        _keep_freed_memory()
+        _join(flags.FLAGS)
+        try:
+            main()
+        except Stopped as stopped:
+            print(f"{stopped}; {_RESUME}", file=sys.stderr)
+            sys.exit(128 + signal.SIGTERM)
+
+    job.launch(joined, f"interrupted; {_RESUME}" if resumes else "interrupted")

@@ -1,0 +1,34 @@
+"""What a model costs to run on one person."""
+
+import itertools
+import time
+
+import jax
+import numpy as np
+
+from refinet_jax.estimator import Estimator
+from refinet_jax.geometry.camera import Camera
+from refinet_jax.methods.base import Frame
+from refinet_jax.methods.pipeline import Model
+from refinet_jax.training import shards
+
+_FRAMES = 200
+
+
+def measure(model: Model, data_dir: str) -> list[float | None]:
+    """Millions of parameters, MB of weights and working memory, and the median milliseconds of a library call."""
+    estimator, data = Estimator(model, check_scale=False), shards.open_split(data_dir, "test", color=False, cache=False)
+    layout, times = data.layout, []
+    for record in list(itertools.islice(data.batches(1, seed=0), _FRAMES)):
+        camera = Camera(*record["intrinsics"][0].tolist(), layout.width, layout.height)  # type: ignore[call-arg]
+        depth, pixels = record["depth"][0], camera.project(record["joints"]).astype(np.float32)
+        keypoints = np.append(pixels, np.ones_like(pixels[..., :1]), axis=-1)
+        began = time.perf_counter()
+        estimator(depth, camera, keypoints, layout.skeleton)
+        times.append(time.perf_counter() - began)
+    pipeline, frame = estimator.pipeline, Frame(depth, camera.intrinsics)  # type: ignore[arg-type]
+    call = jax.jit(lambda *inputs: pipeline.from_keypoints(layout.skeleton, *inputs, 1))
+    memory = call.lower(estimator.variables, frame, pixels).compile().memory_analysis()
+    parameters = sum(x.size for each in model.variables.values() for x in jax.tree.leaves(each["params"]))
+    megabytes = memory and (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / 1e6
+    return [parameters / 1e6, megabytes, 1000 * float(np.median(times))]
