@@ -1,11 +1,16 @@
 """How the jobs that may run in many processes start and end."""
 
+import atexit
 import ctypes
+import os
 import platform
 import signal
 import sys
+import time
 from collections.abc import Callable
+from typing import Any
 
+import jax
 from absl import flags
 
 from data_prep import job
@@ -37,6 +42,12 @@ def _join(given: flags.FlagValues) -> None:
             raise InputError("found no TPU pod or Slurm job; give --coordinator, --processes and --process") from error
 
 
+def _leave() -> None:
+    """Ends a process that has failed and said why. JAX would wait for the others, and then abort at length."""
+    time.sleep(2)  # Those that fail with it get to say so while the coordinator lives.
+    os._exit(1)
+
+
 def say(text: object) -> None:
     """Prints once for the whole job."""
     if hosts.is_first():
@@ -45,7 +56,7 @@ def say(text: object) -> None:
 
 def launch(main: Callable[[], None], resumes: bool = True) -> None:
     """Parses the flags, joins the job's other processes if there are any, and calls `main`."""
-    shown = {"module_name": sys.argv[0]}
+    shown: dict[str, Any] = {"module_name": sys.argv[0]}
     flags.DEFINE_bool("distributed", False, "Join the other processes of this TPU pod or Slurm job.", **shown)
     flags.DEFINE_string("coordinator", None, "In place of --distributed: HOST:PORT of process 0.", **shown)
     flags.DEFINE_integer("processes", None, "With --coordinator: the number of processes.", **shown)
@@ -59,5 +70,9 @@ def launch(main: Callable[[], None], resumes: bool = True) -> None:
         except Stopped as stopped:
             print(f"{stopped}; {_RESUME}", file=sys.stderr)
             sys.exit(128 + signal.SIGTERM)
+        except BaseException:
+            if jax.process_count() > 1:
+                atexit.register(_leave)
+            raise
 
     job.launch(joined, f"interrupted; {_RESUME}" if resumes else "interrupted")

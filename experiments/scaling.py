@@ -15,7 +15,7 @@ from absl import flags
 
 from data_prep import job
 from experiments import configs
-from experiments.tables.report import Table
+from experiments.tables.report import Cell, Table
 from refinet_jax.geometry.skeletons import BODY26, ITOP15, VOTING16, Skeleton
 from refinet_jax.training.config import Stage
 from refinet_jax.training.step import Trainer
@@ -42,7 +42,7 @@ class Chip:
 
 def traced_step(stage: Stage, skeleton: Skeleton, frames: int, devices: list) -> tuple[jax.stages.Wrapped, tuple]:
     """A module's training step, and the shapes of its arguments."""
-    record = {
+    record: dict[str, np.ndarray] = {
         "depth": np.empty(_SIZE, np.uint16),
         "color": np.empty((*_SIZE, 3), np.uint8),
         "intrinsics": np.empty(4, np.float32),
@@ -76,7 +76,8 @@ def least_batch(work: Cost, chip: Chip, chips: int) -> int:
 
 def _main() -> None:
     given = flags.FLAGS
-    chip, rows = Chip(1e12 * given.tflops, 1e9 * given.link_gb, 1e-6 * given.hop_us), []
+    chip = Chip(1e12 * given.tflops, 1e9 * given.link_gb, 1e-6 * given.hop_us)
+    rows: list[list[Cell]] = []
     for name in given.configs:
         skeleton = ITOP15 if "refinet" in name else BODY26 if name in ("default", "finetune") else VOTING16
         for module, stage in configs.named(name).stages.items():

@@ -8,6 +8,7 @@ import pytest
 # JAX reads this once, when it is first imported.
 os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_force_host_platform_device_count=4"
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Most of the tests' time goes to compiling.
 
 
 @pytest.fixture(scope="session")

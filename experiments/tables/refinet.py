@@ -126,7 +126,7 @@ def run(where: Study, config: Config, tests: Mapping[str, Test], factors: Sequen
 
 
 def _tests(given: flags.FlagValues) -> dict[str, Test]:
-    tests = {}
+    tests: dict[str, Test] = {}
     for text in given.test:
         name, _, data_dir = text.partition("=")
         if not re.fullmatch(r"[A-Za-z]\w*", name) or not data_dir or name in (*tests, "detector"):

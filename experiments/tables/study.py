@@ -24,7 +24,7 @@ _SAVING = Saving(parts=1, keep=1)
 
 
 def define_flags() -> None:
-    shown = {"module_name": sys.argv[0]}
+    shown: dict[str, Any] = {"module_name": sys.argv[0]}
     flags.DEFINE_string("data_dir", None, "The set to train on.", **shown)
     flags.DEFINE_string("workdir", None, "The folder for the runs, the tables and the plots.", **shown)
     flags.DEFINE_multi_string("set", [], "Overrides module.key=value in every run, as in experiments.train.", **shown)

@@ -9,7 +9,7 @@ _CORNERS = np.array(list(np.ndindex(2, 2, 2)))
 
 def _numbers(cells: Int[Array, "B *n 3"], side: int) -> Int[Array, "B *n"]:
     """Each cell's row in a batch of grids flattened to [B * side**3, C]."""
-    example = np.arange(len(cells)).reshape(-1, *[1] * (cells.ndim - 2))
+    example = jnp.arange(len(cells)).reshape(-1, *[1] * (cells.ndim - 2))
     return ((example * side + cells[..., 0]) * side + cells[..., 1]) * side + cells[..., 2]
 
 

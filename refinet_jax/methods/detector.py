@@ -18,7 +18,7 @@ from refinet_jax.methods.augmentation import draw_variation, sometimes_walled
 from refinet_jax.methods.base import Frame, Labels, Network, Term, known, term
 from refinet_jax.models.simple_baseline import BLOCKS, STRIDE, SimpleBaseline
 
-_IMAGENET_MEAN, _IMAGENET_SPREAD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_IMAGENET_MEAN, _IMAGENET_SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 _MARGIN = 1.35  # Joints stop short of the scalp, the fingers and the soles.
 _SIGMA = 2 / 64  # of the crop's side
 _GREY_REACH = 0.9  # The grey scale runs from this many metres before the body to as many behind it.

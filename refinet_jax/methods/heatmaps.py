@@ -82,7 +82,8 @@ def measure(skeleton: Skeleton, joints: Float[Array, "J 3"], intrinsics: Intrins
     area = ((heatmaps.values > height / 2) & (mine | ~apart)).sum(axis=(0, 1)) * cell_area
     sigma = jnp.sqrt(jnp.maximum(area, cell_area) / (2 * np.log(2) * np.pi))
     echo = jnp.maximum(jnp.diagonal(heatmaps.at(far)), 0) * apart
-    return Errors(swapped * 1.0, *((peaks - near) / metre).T, jnp.maximum(height, 0), sigma, echo)
+    across, down = ((peaks - near) / metre).T
+    return Errors(swapped * 1.0, across, down, jnp.maximum(height, 0), sigma, echo)
 
 
 def training_heatmaps(kind: str, key: PRNGKeyArray, skeleton: Skeleton, frame: Frame, labels: Labels) -> Drawing:

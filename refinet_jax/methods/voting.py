@@ -111,7 +111,7 @@ class Voting:
         close = jnp.square(offsets).sum(axis=2) <= (self.radius_mm / 1000) ** 2
         pairs = votes.mask[..., None] & labelled[:, None]
         return {
-            "joints": term(huber(votes.count()[0] - joints, -1), labelled),
+            "joints": term(huber(votes.tally()[0] - joints, -1), labelled),
             "closeness": term(self.closeness_weight * jnp.square(jax.nn.sigmoid(votes.logits) - close), pairs),
             "offsets": term(self.offset_weight * huber(votes.offsets - offsets, 2), pairs),
         }
@@ -119,7 +119,7 @@ class Voting:
     def refine(self, network: Network, skeleton: Skeleton, frame: Frame, estimate: Estimate) -> Estimate:
         # A fixed key: the same frame always gives the same joints.
         cloud = self._fuse(skeleton, frame, Drawing(estimate.pixels, given=estimate.heatmaps), jax.random.key(0))
-        joints, variance = network(cloud.points, cloud.features, cloud.mask).count()
+        joints, variance = network(cloud.points, cloud.features, cloud.mask).tally()
         return estimate._replace(
             xyz=cloud.centre + transform(cloud.axes.T, joints),
             doubt=jnp.sqrt(variance + _LEAST_SPREAD**2),

@@ -107,7 +107,7 @@ class BatchNorm(nn.Module):
     def __call__(
         self, x: Float[Array, "B *n C"], training: Training | None, mask: Bool[Array, "B *m"] | None = None
     ) -> Float[Array, "B *n C"]:
-        gain, shift = Statistics(x.shape[-1])(training and moments_of(x, training, mask))
+        gain, shift = Statistics(x.shape[-1])(None if training is None else moments_of(x, training, mask))
         return x * gain + shift
 
 

@@ -22,7 +22,7 @@ class Votes(NamedTuple):
     offsets: Float[Array, "*B N 3 J"]
     """Metres from each point to each joint."""
 
-    def count(self) -> tuple[Float[Array, "*B J 3"], Float[Array, "*B J"]]:
+    def tally(self) -> tuple[Float[Array, "*B J 3"], Float[Array, "*B J"]]:
         """The closeness-weighted mean of the votes, and their variance about it. With no points, both are zero."""
         # A softmax of log scores is the scores over their sum, even where every score rounds to zero.
         weights = nn.softmax(jnp.where(self.mask[..., None], nn.log_sigmoid(self.logits), -1e30), axis=-2)

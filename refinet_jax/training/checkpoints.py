@@ -6,13 +6,13 @@ import json
 import logging
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
 from etils import epath
-from orbax.checkpoint import v1 as ocp
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
@@ -52,27 +52,26 @@ def best_steps(workdir: epath.PathLike) -> dict[str, int]:
     return {name: _best(epath.Path(workdir, name)) for name in newest_steps(workdir)}
 
 
-def _alone() -> ocp.Context:
-    """Every process has the whole state, so one reads or writes it without waiting for the others."""
-    context = ocp.Context()
-    context.multiprocessing.primary_host = jax.process_index()
-    context.multiprocessing.active_processes = {jax.process_index()}
-    return context
-
-
 @contextlib.contextmanager
-def _reading(path: epath.Path) -> Iterator[None]:
+def _checkpointer(failure: Callable[[Exception], str]) -> Iterator[ocp.Checkpointer]:
+    """One that waits for no other process, since each has the whole state. Orbax's `v1.save` waits for all."""
+    alone = ocp.options.MultiprocessingOptions(jax.process_index(), {jax.process_index()})
+    handlers = ocp.handlers.DefaultCheckpointHandlerRegistry()
+    for part in ("variables", "optimizer"):
+        handler = ocp.PyTreeCheckpointHandler(use_zarr3=True, multiprocessing_options=alone)
+        for arguments in (ocp.args.PyTreeSave, ocp.args.PyTreeRestore):
+            handlers.add(part, arguments, handler)
+    composite = ocp.CompositeCheckpointHandler(
+        composite_options=ocp.CompositeOptions(multiprocessing_options=alone), handler_registry=handlers
+    )
     logging.disable(logging.ERROR)  # Orbax logs a failure at length before it raises it.
     try:
-        with _alone():
-            yield
+        with ocp.Checkpointer(composite, multiprocessing_options=alone) as checkpointer:
+            yield checkpointer
     except InputError:
         raise
     except Exception as error:  # Orbax and TensorStore raise many kinds, plain Exception among them.
-        raise InputError(
-            f"cannot read the checkpoint {path}: its files are missing, cut off or closed to you. "
-            "Move it away to use the one before it"
-        ) from error
+        raise InputError(failure(error)) from error
     finally:
         logging.disable(logging.NOTSET)
 
@@ -83,10 +82,15 @@ def _absolute(path: epath.Path) -> epath.Path:
 
 def _read(path: epath.Path, *parts: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """A checkpoint's description, and its `parts` as NumPy arrays."""
-    with _reading(path):
-        description: Any = ocp.checkpointables_metadata(_absolute(path)).custom_metadata
+    failure = (
+        f"cannot read the checkpoint {path}: its files are missing, cut off or closed to you. "
+        "Move it away to use the one before it"
+    )
+    with _checkpointer(lambda _: failure) as checkpointer:
+        description: Any = checkpointer.metadata(_absolute(path)).custom_metadata
         check_version(description["format_version"], FORMAT_VERSION, path)
-        return description, ocp.load_checkpointables(_absolute(path), dict.fromkeys(parts)) if parts else {}
+        wanted = ocp.args.Composite(**{part: ocp.args.PyTreeRestore() for part in parts})
+        return description, dict(checkpointer.restore(_absolute(path), wanted)) if parts else {}
 
 
 def read_run(workdir: epath.PathLike, steps: Mapping[str, int] | None = None) -> Model:
@@ -147,16 +151,15 @@ class Checkpoints:
             "schedule": json.loads(json.dumps(dataclasses.asdict(self.stage.schedule))),
             "validation": dict(validation),
         }
-        parts = {"variables": state.variables, "optimizer": {"leaves": jax.tree.leaves(state.optimizer)}}
+        parts = ocp.args.Composite(
+            variables=ocp.args.PyTreeSave(state.variables),
+            optimizer=ocp.args.PyTreeSave({"leaves": jax.tree.leaves(state.optimizer)}),
+        )
         path = _absolute(self.folder / str(int(state.step)))
-        logging.disable(logging.ERROR)
-        try:
-            with _alone():
-                ocp.save_checkpointables(path, parts, custom_metadata=description, overwrite=True)
-        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            raise InputError(f"cannot save {path}; the checkpoints before it are whole. {error!s:.300}") from error
-        finally:
-            logging.disable(logging.NOTSET)
+        with _checkpointer(
+            lambda error: f"cannot save {path}, but those before it are whole: {error!s:.300}"
+        ) as writer:
+            writer.save(path, parts, force=True, custom_metadata=description)
 
     def prune(self, keep: int) -> None:
         """Leaves the best checkpoint and the newest `keep`, or all if that is 0. Clears away what killed jobs left."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from etils import epath
 from jaxtyping import Int
@@ -70,7 +71,7 @@ def read_errors(path: epath.PathLike, skeleton: Skeleton) -> Errors:
         raise
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is cut off, or was not written by experiments.measure_detector") from error
-    return Errors(*np.moveaxis(np.asarray(convert(table, measured, skeleton)), -1, 0))
+    return Errors(*np.moveaxis(np.asarray(convert(jnp.asarray(table), measured, skeleton)), -1, 0))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,8 +12,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from refinet_jax.errors import InputError
 
 AXIS = "batch"
-_HEARTBEAT_SECONDS = 60
-_SHUTDOWN_SECONDS = 20  # A process that fails waits this long for the others before it exits.
 
 Tree = TypeVar("Tree")
 
@@ -24,14 +22,7 @@ def join(coordinator: str | None = None, processes: int | None = None, process: 
     if coordinator:
         # By default the coordinator listens on every interface, and detection may ask a cloud's metadata server.
         given = {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
-    jax.distributed.initialize(
-        coordinator,
-        processes,
-        process,
-        heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
-        shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
-        **given,
-    )
+    jax.distributed.initialize(coordinator, processes, process, **given)
     # The first exchange has a short time limit, so it is made while the processes are still in step.
     if len(set(gather(bytes(jax.local_device_count())))) > 1:
         raise InputError("every process of a job needs the same number of devices")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
@@ -36,7 +37,7 @@ def fetch(pretrained: str) -> Path:
 
 def _blend(old: Skeleton, new: Skeleton) -> Float[np.ndarray, "new old"]:
     """Each new joint as a mean of old ones: itself, those that it derives from, or else those on its side."""
-    blend = np.asarray(convert(np.eye(len(old), dtype=np.float32), old, new))
+    blend = np.asarray(convert(jnp.eye(len(old)), old, new))
     sides = [skeleton.named("left") * 1 - skeleton.named("right") for skeleton in (new, old)]
     alike = (sides[0][:, None] == sides[1]) + 1e-6
     return np.where(np.isnan(blend), alike / alike.sum(axis=1, keepdims=True), blend).astype(np.float32)

@@ -22,7 +22,7 @@ VARIABLES = random_variables(NETWORK, POINTS, FEATURES, MASK)
 @jax.jit(static_argnums=3)
 def joints(points, features, mask, training):
     mode = Training(jax.random.split(KEY, len(points))) if training else None
-    return NETWORK.apply(VARIABLES, points, features, mask, mode, mutable=["batch_stats"])[0].count()
+    return NETWORK.apply(VARIABLES, points, features, mask, mode, mutable=["batch_stats"])[0].tally()
 
 
 def reference(training):
@@ -72,7 +72,7 @@ def test_no_points_give_no_nan(training):
 
 def test_scores_that_all_round_to_zero_still_vote_with_finite_gradients():
     def count(logits):
-        return Votes(POINTS, mask, logits, offsets).count()
+        return Votes(POINTS, mask, logits, offsets).tally()
 
     mask, offsets, logits = MASK & [[True], [True], [False]], jnp.zeros((3, 30, 3, 1)), jnp.full((3, 30, 1), -500.0)
     mean, variance = count(logits)

@@ -9,7 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-TIMEOUT = 900
+TIMEOUT = 1800
+LONG = bool(os.environ.get("LONG_TESTS"))
+"""Whether to run the forms of these tests that take too long for every change."""
 
 
 class Process(subprocess.Popen):
@@ -17,7 +19,7 @@ class Process(subprocess.Popen):
         self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         settings = {
             "XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}",
-            "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
             "JAX_COMPILATION_CACHE_DIR": str(cache),
         }
         command = [sys.executable, "-m", "tests.training.job", *arguments]

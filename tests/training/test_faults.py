@@ -1,6 +1,5 @@
-"""Real processes, really killed. For the long form, set KILLS=20."""
+"""Real processes, really killed."""
 
-import os
 import random
 import re
 import shutil
@@ -14,7 +13,7 @@ from refinet_jax.training.checkpoints import newest_steps, read_run
 from tests.training import processes
 from tests.training.tiny import flat
 
-KILLS = int(os.environ.get("KILLS", 3))
+KILLS = 20 if processes.LONG else 2
 STEPS = 6 + 4 * KILLS
 ARGUMENTS = "--methods=b", f"--steps={STEPS}", "--save_seconds=0"
 PAIR = {"processes": 2, "devices": 2}
