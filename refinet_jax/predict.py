@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from tqdm import tqdm
 import refinet_jax
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import NEEDS_COLOR, NEEDS_DETECTOR, Estimator, Poses
+from refinet_jax.io import numbering
 from refinet_jax.io.frames import DepthFrame, read_ahead
 from refinet_jax.outputs import PoseWriter
 from refinet_jax.recording import Recording, Setup, open_recording
@@ -23,22 +25,23 @@ from refinet_jax.tracking import TrackedPoses, track
 _SLOWEST, _FASTEST = 0.001, 1000
 _GAP = 1.75  # Frame periods between two time stamps, past which a frame is missing.
 
+_Path = str | os.PathLike[str]
 _Estimate = tuple[int, Any, Poses]
 """A frame's number, its time in seconds or None, and its people."""
 
 
 def predict(
-    depth: Path,
-    camera: Path | None,
-    output: Path,
-    keypoints: Path | None = None,
+    depth: _Path,
+    camera: _Path | None,
+    output: _Path,
+    keypoints: _Path | None = None,
     model: str | None = None,
     depth_unit: float | None = None,
     progress: bool = False,
     skeleton: str | None = None,
     *,
     topic: str | None = None,
-    color: Path | None = None,
+    color: _Path | None = None,
     detector: str | None = None,
     fps: float | None = None,
     check_scale: bool = True,
@@ -51,15 +54,21 @@ def predict(
     """
     if fps is not None and not _SLOWEST <= fps <= _FASTEST:
         raise InputError(f"--fps is the frames a second, from {_SLOWEST} to {_FASTEST}; got {fps:g}")
+    depth, output = Path(depth), Path(output)
+    camera, keypoints, color = (None if path is None else Path(path) for path in (camera, keypoints, color))
     opened = functools.partial(
         open_recording, depth, camera, keypoints, depth_unit=depth_unit, topic=topic, skeleton=skeleton
     )
     # The files are checked first, since the model takes time to load.
     recording = opened(color=color, setup=Setup(**setup))
     frames = recording.source.frames
+    if fps is not None and recording.source.topic is None:
+        numbering.check_video_order(recording.source.paths[: len(frames)] if depth.is_dir() else ())
+    stamped = numbering.stamp_periods(frames)
+    periods = stamped or frames
     rate = fps or recording.source.read_rate()
     inputs = [*recording.paths, *(Path(name) for name in (model, detector) if name)]
-    writer = PoseWriter(output, inputs, rate, length=frames[-1] - frames[0] + 1)
+    writer = PoseWriter(output, inputs, rate, length=periods[-1] - periods[0] + 1)
 
     estimator = refinet_jax.load(model or "default", detector=detector or None, check_scale=check_scale)
     if color is not None and not estimator.uses_color:
@@ -70,14 +79,19 @@ def predict(
         recording = opened(color=depth, setup=Setup(**setup))
     recording = recording.settled(estimator.skeleton)
 
-    summary = Summary(gaps=[(a + 1, b - 1) for a, b in itertools.pairwise(frames) if b > a + 1])
+    summary = Summary(gaps=[(a + 1, b - 1) for a, b in itertools.pairwise(periods) if b > a + 1])
+    if stamped:
+        summary = Summary(time_gaps=len(summary.gaps))
     if recording.keypoints is not None and (len(frames) > 1 or depth.is_dir()):
         summary.unpaired_frames = len(set(recording.keypoints.frames.tolist()).difference(frames))
     bar = tqdm(total=len(frames), unit="frame", disable=None if progress else True, leave=False)
     with writer, bar, read_ahead(iter(recording)) as read:
         estimates = _estimates(estimator, recording, read, summary, bar)
         if fps is not None:
-            estimates = track((number, number / fps, poses) for number, _, poses in estimates)
+            estimates = track(
+                (number, (stamped[place] if stamped else number) / fps, poses)
+                for place, (number, _, poses) in enumerate(estimates)
+            )
         elif recording.source.topic is not None:
             estimates = track(_counting_gaps(estimates, rate, summary))
         try:

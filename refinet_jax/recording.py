@@ -113,7 +113,9 @@ def open_recording(
 
     unit = source.unit or (MILLIMETRE if first.depth.dtype == np.uint16 else 1.0)
     # A camera file's unit is that of the device's counts. Floats and ROS drivers' images have been converted.
-    if calibration.depth_unit and source.unit is None and source.topic is None and first.depth.dtype == np.uint16:
+    # A scale of 1 says that the counts are left as they are, since no sensor counts whole metres.
+    counts = source.unit is None and source.topic is None and first.depth.dtype == np.uint16
+    if counts and calibration.depth_unit not in (None, 1):
         unit = float(f"{calibration.depth_unit:.6g}")  # RealSense prints a float32, which has no exact 0.001
         source = source if unit == MILLIMETRE else open_depth(depth, unit, topic, color)
 

@@ -17,7 +17,7 @@ class Summary:
     gaps: list[tuple[int, int]] = dataclasses.field(default_factory=list)
     """The first and last number of each run of frames that has no depth file."""
     time_gaps: int | None = None
-    """In a bag, how often the time stamps skip a frame or more."""
+    """In a bag, or files named by time, how often the time stamps skip a frame or more."""
     unpaired_frames: int = 0
     """Frames that have keypoints but no depth file."""
     missed_frames: int = 0

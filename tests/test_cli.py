@@ -277,3 +277,39 @@ print(sorted({"tensorflow", "tensorflow_datasets", "tensorboardX", "numba", "h5p
     done = subprocess.run([sys.executable, "-c", script, *WITH_KEYPOINTS], capture_output=True, text=True)
     assert done.stdout.endswith("[]\n"), done.stdout + done.stderr
     assert len(rows()) == 3
+
+
+def rename_depth(*names):
+    for frame, name in zip((1, 2, 10), names, strict=True):
+        Path(f"depth/{frame}.png").rename(f"depth/{name}.png")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("1305031102.95", "1305031102.983333", "1305031103.05"), ("1700000000950", "1700000000983", "1700000001050")],
+)
+def test_files_named_by_time_keep_their_order_and_pace(names):
+    rename_depth(*names)
+    summary = predict("depth", "5,5,2,1.5", "poses.jsonl", fps=25)
+    lines = [json.loads(line) for line in Path("poses.jsonl").read_text().splitlines()]
+    assert [line["time"] for line in lines] == [0, 0.04, 0.12]
+    assert "1 gap in the time stamps" in str(summary)
+    predict("depth", "5,5,2,1.5", "poses.csv")
+    assert [row[3] for row in rows()] == [1000, 2000, 10000]
+
+
+def test_a_video_whose_last_digits_are_out_of_order_is_refused():
+    rename_depth("12-30-45-966", "12-30-45-999", "12-30-46-033")
+    assert "12-30-46-033.png would come before 12-30-45-966.png" in failure([*PREDICT, "--fps=30"])
+
+
+def test_a_depth_scale_of_one_leaves_millimetres():
+    Path("camera.json").write_text(json.dumps({"fx": 5, "fy": 5, "cx": 2, "cy": 1.5, "depth_scale": 1.0}))
+    cli.main(PREDICT)
+    assert rows()[0] == (1, 0, -1, 1000)
+
+
+def test_a_file_named_like_another_persons_is_not_removed():
+    Path("study.person7.trc").write_text("mine")
+    predict("depth/1.png", "camera.json", "study.trc")
+    assert Path("study.person7.trc").read_text() == "mine"

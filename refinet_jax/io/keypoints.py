@@ -61,12 +61,12 @@ class Keypoints:
         return self.people[np.searchsorted(self.frames, frame) : np.searchsorted(self.frames, frame, "right")]
 
 
-def read_keypoints(path: Path, frames: Collection[int] | None = None) -> Keypoints:
+def read_keypoints(path: Path | str, frames: Collection[int] | None = None) -> Keypoints:
     """The detections in a file, or in a folder with a file for each frame. One with no joint at all is dropped.
 
     Given the numbers of the depth `frames`, the result has those numbers, and a doubtful pairing is refused.
     """
-    found = Detections()
+    path, found = Path(path), Detections()
     files = _files_in(path) if path.is_dir() else {0: path}
     paths = list(files.values())
     if len(files) > 1 or (path.is_dir() and _OPENPOSE_NAME.fullmatch(paths[0].name)):

@@ -18,12 +18,16 @@ MAX_JOINTS = 1000
 _EXPECTED = "frame,person,joint,x,y,score or frame,person,nose_x,nose_y,nose_score,..."
 # Each role's column names, best first, without spaces or underscores.
 _FRAME = tuple("frame" + end for end in ("", "id", "idx", "index", "number", "num", "no", "nr"))
-_FILE = ("imageid", "image", "imagename", "file", "filename")
+_FILE = ("imageid", "image", "imagename", "file", "filename", "framename")
 _PERSON = ("person", "personid", "personidx", "personindex", "track", "trackid", "instance", "instanceid", "id")
 _JOINT = tuple(
     stem + end for end in ("name", "", "id", "idx", "index") for stem in ("joint", "keypoint", "landmark", "bodypart")
 )
-_SCORE = ("score", "confidence", "conf", "visibility", "likelihood", "probability", "prob", "vis", "c", "s", "v", "p")
+_SCORE = (
+    *("score", "confidence", "conf", "visibility", "visible", "likelihood", "probability", "prob", "vis"),
+    *("c", "s", "v", "p"),
+)
+_OF_JOINT = re.compile(r"(?:joint|keypoint|landmark|kpt?|pixel)(.+)")
 _AXIS = "|".join(("x", "y", *_SCORE))
 _WIDE = (
     re.compile(rf"(?P<joint>.+?)(?:[\s_.-]+|(?<=[0-9])|(?-i:(?<=[a-z])(?=[A-Z])))(?P<axis>{_AXIS})", re.IGNORECASE),
@@ -50,11 +54,17 @@ def _point_columns(axes: dict[str, int]) -> list[int]:
 
 
 def _columns(header: list[str]) -> _Columns | None:
-    header = [re.sub(r"^#\s*|[\s_]*(\(.*\)|\[.*\]|\bpx|_px)$", "", name, flags=re.IGNORECASE) for name in header]
+    header = [
+        re.sub(r"^#\s*|[\s_]*(\(.*\)|\[.*\]|(\b|_)(px|pixels?))$", "", name, flags=re.IGNORECASE) for name in header
+    ]
+    header = [re.sub(r"(conf|confidence)[\s_]?score$", r"\1", name, flags=re.IGNORECASE) for name in header]
     plain = {re.sub(r"[\W_]", "", name.lower()): i for i, name in enumerate(header)}
     frame, person = _first(plain, _FRAME + _FILE), _first(plain, _PERSON)
     joint = _first(plain, (*_JOINT, "name"))
-    if joint is not None and (point := _point_columns(plain)):
+    # Beside `keypoint_score`, a plain `score` is the whole person's.
+    own = {match[1]: i for name, i in plain.items() if (match := _OF_JOINT.fullmatch(name))}
+    others = {name: i for name, i in plain.items() if name not in _SCORE or _first(own, _SCORE) is None}
+    if joint is not None and (point := _point_columns(others | own)):
         return _Columns(frame, person, joint, {"": point})
     axes: dict[str, dict[str, int]] = collections.defaultdict(dict)
     for i, name in enumerate(header):

@@ -1,16 +1,48 @@
 """Frame numbers: those in file names, and how another input's numbers pair with the depth frames'."""
 
+import itertools
 import re
+import statistics
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from refinet_jax.errors import InputError
 
+_UNIX_TIME = re.compile(r"(?<![0-9])([0-9]{10}|1[0-9]{12})\.([0-9]+)[^0-9]*$")  # seconds or milliseconds
+_FIRST_STAMP = 10**9
+
 
 def frame_number(name: str) -> int | None:
-    """The last run of digits in a file's name, its folders and extension apart."""
-    digits = re.findall(r"[0-9]+", Path(name.replace("\\", "/")).stem)
+    """The last run of digits in a file's name, its folders and extension apart; a Unix time with six decimals."""
+    stem = Path(name.replace("\\", "/")).stem
+    if stamp := _UNIX_TIME.search(stem):
+        return int(stamp[1] + stamp[2].ljust(6, "0")[:6])
+    digits = re.findall(r"[0-9]+", stem)
     return int(digits[-1]) if digits else None
+
+
+def stamp_periods(frames: Sequence[int]) -> list[int] | None:
+    """If rising frame numbers are time stamps, how many frame periods after the first each is."""
+    if len(frames) < 2 or frames[0] < _FIRST_STAMP:
+        return None
+    steps = [later - earlier for earlier, later in itertools.pairwise(frames)]
+    usual = statistics.median_low(steps)
+    return None if usual == 1 else [0, *itertools.accumulate(max(round(step / usual), 1) for step in steps)]
+
+
+def check_video_order(files: Iterable[Path]) -> None:
+    """Refuses files, by rising frame number, whose last digits are only the end of a time such as 12-30-45-123."""
+    for earlier, later in itertools.pairwise(files):
+        one, other = ([int(run) for run in re.findall(r"[0-9]+", file.stem)] for file in (earlier, later))
+        if _series(earlier) == _series(later) and one > other:
+            raise InputError(
+                f"{earlier} would come before {later.name}, since a frame's number is the last run of digits in its"
+                " name; for a video, number the files in order, such as 000001.png"
+            )
+
+
+def _series(file: Path) -> str:
+    return re.sub(r"[0-9]+", "0", file.name.lower())
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -27,7 +59,7 @@ def wanted_series(files: Iterable[Path], wanted: Callable[[Path], bool], words: 
     """
     series: dict[str, list[Path]] = {}
     for file in files:
-        series.setdefault(re.sub(r"[0-9]+", "0", file.name.lower()), []).append(file)
+        series.setdefault(_series(file), []).append(file)
     if len(series) > 1:
         series = {name: members for name, members in series.items() if wanted(members[0])} or series
     numbers = [frame_number(file.name) for members in series.values() for file in members]

@@ -13,7 +13,7 @@ _VIDEOS = (".mkv", ".mp4", ".avi", ".mov", ".svo", ".svo2", ".oni", ".xef")
 
 
 def open_depth(
-    path: Path, unit: float | None = None, topic: str | None = None, color: Path | None = None
+    path: Path | str, unit: float | None = None, topic: str | None = None, color: Path | str | None = None
 ) -> DepthSource:
     """The depth frames at `path`, of which none is decoded yet.
 
@@ -23,6 +23,7 @@ def open_depth(
         topic: the depth topic of a bag, or the array of an .npz file, where there are several.
         color: a colour file or a folder of them; for a bag's own colour, the bag again or its colour topic.
     """
+    path, color = Path(path), None if color is None else Path(color)
     bag = _find_bag(path)
     if bag is None:
         source = _open_files(path, unit, topic)

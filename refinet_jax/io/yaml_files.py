@@ -16,6 +16,14 @@ MAX_BYTES = 1_000_000
 class _Loader(yaml.SafeLoader):
     """Also knows OpenCV's matrices, and numbers such as 1e-3, which YAML 1.1 takes for text."""
 
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """PyYAML would keep the last of two cameras that are listed one after the other."""
+        names = [str(key.value) for key, _ in node.value]
+        for name in names:
+            if name.lower() in ("fx", "k", "camera_matrix") and names.count(name) > 1:
+                raise InputError(f"it gives {name} more than once: keep only the camera for the depth frames")
+        return super().construct_mapping(node, deep)
+
 
 def _matrix(loader: _Loader, node: yaml.MappingNode) -> np.ndarray:
     fields = {str(key).lower(): value for key, value in loader.construct_mapping(node, deep=True).items()}
@@ -28,6 +36,7 @@ def _matrix(loader: _Loader, node: yaml.MappingNode) -> np.ndarray:
 
 
 _Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _matrix)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)  # 0000-00-00 is no date
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"), "-+.0123456789"
 )

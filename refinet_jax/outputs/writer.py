@@ -47,8 +47,9 @@ class PoseWriter:
     """
 
     def __init__(
-        self, path: Path, inputs: Iterable[Path] = (), fps: float | None = None, length: int | None = None
+        self, path: Path | str, inputs: Iterable[Path | str] = (), fps: float | None = None, length: int | None = None
     ) -> None:
+        path = Path(path)
         if path.suffix.lower() not in _FORMATS or path.is_dir():
             kinds = f"{', '.join(EXTENSIONS[:-1])} or {EXTENSIONS[-1]}"
             raise InputError(f"the output must be a {kinds} file, got {path}")
@@ -59,7 +60,7 @@ class PoseWriter:
         self._joints: tuple[str, ...] = ()
         self._tags = [""]
         existing = [*self._existing(self.path), *self._existing(self.partial)]
-        for source in inputs if existing else ():
+        for source in map(Path, inputs) if existing else ():
             if source.exists() and any(target.samefile(source) for target in existing):
                 raise InputError(f"writing {path} would overwrite the input {source}; choose another output")
 
@@ -185,7 +186,8 @@ class PoseWriter:
         return _tagged(self.partial, tag)
 
     def _publish(self) -> None:
-        older = self._existing(self.path)
+        # With no older output, a file such as `walk.person1.trc` is one that the user has named.
+        older = self._existing(self.path) if self.path.is_file() else []
         self.paths = [_tagged(self.partial, tag).replace(_tagged(self.path, tag)) for tag in self._tags]
         for stale in set(older) - set(self.paths):
             stale.unlink()

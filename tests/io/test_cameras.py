@@ -183,3 +183,35 @@ def test_an_azure_kinects_mode_follows_from_the_size(saved):
 def test_errors_name_the_file_and_the_cause(saved, tmp_path, content, cause):
     with pytest.raises(InputError, match=rf"camera file .*camera: .*{cause}"):
         read_camera(tmp_path / "camera" if content is None else saved(content), SIZE)
+
+
+@pytest.mark.parametrize("write", [files.assigned, files.printed, lambda c: files.assigned(c).replace(" =", ":")])
+def test_two_cameras_in_a_row_are_refused(saved, write):
+    with pytest.raises(InputError, match="keep only"):
+        read_camera(saved(write(CAMERA) + write(dataclasses.replace(CAMERA, fx=615))), SIZE)
+
+
+NAMED = {"fx": 525.25, "fy": 526.5, "cx": 319.5, "cy": 239.25}
+MATRIX = {"K": [525.25, 0, 319.5, 0, 526.5, 239.25, 0, 0, 1]}
+TERMS = dict(zip(("k1", "k2", "p1", "p2", "k3"), LENS.distortion, strict=False))
+
+
+@pytest.mark.parametrize("pinhole", [NAMED, MATRIX, {"intrinsics": NAMED}])
+@pytest.mark.parametrize("name", ["coeffs", "dist_coefs", "distortion_coefficient", "distortion"])
+def test_a_lens_is_never_passed_over(saved, pinhole, name):
+    for terms in (TERMS, list(TERMS.values())):
+        assert read_camera(saved(pinhole | {name: terms}), SIZE) == LENS
+    assert read_camera(saved(MATRIX | TERMS), SIZE) == LENS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "width: 640, height: 480, ppx: 319.5, ppy: 239.25, fx: 525.25, fy: 526.5, model: None, coeffs: [0, 0, 0, 0, 0]",
+        str(NAMED),
+        NAMED | {"model": "D435"},
+        "date: 0000-00-00\n" + files.ros(CAMERA),
+    ],
+)
+def test_cameras_as_scripts_print_them(saved, content):
+    assert read_camera(saved(content), SIZE) == CAMERA

@@ -248,3 +248,17 @@ def test_limits_hold_in_every_format(tmp_path, monkeypatch, save, limit):
     monkeypatch.setattr(detections, limit, 1)
     with pytest.raises(InputError, match="limit"):
         read_keypoints(save(tmp_path, (0, 1, 2)))
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "rank,x,y,visible",
+        "rank,x_pixel,y_pixel,confidence_score",
+        "score,x,y,keypoint_conf",
+        "score,keypoint_x,keypoint_y,keypoint_score",
+    ],
+)
+def test_a_joints_score_under_other_names(tmp_path, columns):
+    path = table(tmp_path, [["frame,joint", columns], [0, "nose", 0.9, 5, 6, 0.5], [0, "left_eye", 0.9, 7, 8, 0]])
+    assert read_keypoints(str(path)).people[0, :2].tolist() == [[5, 6, 0.5], [0, 0, 0]]

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,9 @@ def _text(source: Source, what: str) -> Iterator[str]:
 
 def _parse(text: str) -> Any:
     """Named fields, or a flat list of numbers."""
+    # Python prints a dict, and older versions of pyrealsense2 their intrinsics, as YAML's one-line mapping.
+    if re.fullmatch(r"(\{'|\w+: [^,\n]+, \w+: ).*", text) and not re.search(r"\d,\d", text):
+        return parse_yaml("{" + text.strip("{}") + "}")
     if not text.startswith("{"):
         if not text or text.startswith("<"):
             raise InputError(f"it is {'XML' if text else 'empty'}; {documents.EXPECTED}")

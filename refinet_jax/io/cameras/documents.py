@@ -32,11 +32,10 @@ def _holds_camera(fields: Fields) -> bool:
 
 def _from_struct(fields: Fields, width: Any, height: Any) -> Camera:
     """RealSense's rs2_intrinsics, and anything else that names its numbers."""
-    lens = fields.text(*_MODEL, default="opencv")
+    # With no coefficients, `model` is as likely to be the device's.
+    lens = fields.text(*(_MODEL if fields.has(*ros.DISTORTION, *ros.TERMS) else _MODEL[1:]), default="opencv")
     if fields.has("distortion") and isinstance(fields.get("distortion"), str):
         lens, fields = fields.get("distortion"), Fields(fields.values | {"distortion": None})
-    names = ("coeffs", *ros.DISTORTION)
-    singles = [fields.number(name, default=0) for name in ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")]
     return Camera(
         fields.number("fx"),
         fields.number("fy"),
@@ -44,7 +43,7 @@ def _from_struct(fields: Fields, width: Any, height: Any) -> Camera:
         fields.number("cy", "ppy"),
         width,
         height,
-        distortion=tuple(fields.numbers(*names) if fields.has(*names) else singles),
+        distortion=ros.distortion(fields),
         lens={str(number): name for number, name in enumerate(_REALSENSE_MODELS)}.get(lens, lens),
     )
 
@@ -125,6 +124,9 @@ def read(stored: Any, size: Size | None, color_size: Size | None, rectified: boo
         raise InputError(f"it has no intrinsic_matrix, camera_matrix, K or fx; {EXPECTED}")
     color = [name for name in held if re.search("colou?r|rgb", name)]
     depth = [name for name in held if "depth" in name and name not in color] or [n for n in held if n not in color]
+    if len(held) == 1:  # its lens may stand beside it
+        lens = {name: fields.get(name) for name in (*ros.DISTORTION, "distortion_model") if fields.has(name)}
+        held = {name: f if f.has(*ros.DISTORTION, *ros.TERMS) else Fields(lens | f.values) for name, f in held.items()}
     outer = {name: fields.get(*names) for name, names in (("width", _WIDTH), ("height", _HEIGHT)) if fields.has(*names)}
 
     def camera(name: str, images: Size | None) -> Camera:

@@ -1,5 +1,6 @@
 """Cameras in text that is neither JSON nor YAML: bare numbers, tables, and what RealSense's tools print."""
 
+import itertools
 import re
 from typing import Any
 
@@ -47,6 +48,7 @@ def from_numbers(values: list[float]) -> dict[str, float]:
 def table(text: str) -> dict[str, Any] | None:
     """The fields of rows of a name and a value, of a header over one row, or of a printed rs2_intrinsics."""
     if printed := _PRINTED.search(text):
+        _check_one(_PRINTED.findall(text))
         names = ("width", "height", "ppx", "ppy", "fx", "fy", "model")
         return dict(zip(names, printed.groups(), strict=False)) | {"coeffs": _floats(printed[8])}
     rows = [cells for line in text.splitlines() if (cells := _cells(line))]
@@ -59,6 +61,7 @@ def table(text: str) -> dict[str, Any] | None:
             return dict(zip(header, below[0], strict=True))
     if not any(plain(cell) == "fx" and ":" not in cell for row in rows for cell in row):
         return None
+    _check_one([value for row in rows for name, value in itertools.pairwise(row) if plain(name) == "fx"])
     fields: dict[str, Any] = {}
     for row in rows:
         if len(row) > 2 and all(map(_is_number, row[1:])):
@@ -66,6 +69,11 @@ def table(text: str) -> dict[str, Any] | None:
         else:
             fields |= dict(zip(row[::2], row[1::2], strict=False))
     return {name.rstrip(":"): value for name, value in fields.items()}
+
+
+def _check_one(cameras: list[Any]) -> None:
+    if (count := len(set(cameras))) > 1:
+        raise InputError(f"it has {count} different cameras: keep only the one for the depth frames")
 
 
 def _floats(text: str) -> list[float]:

@@ -9,8 +9,26 @@ from refinet_jax.io.cameras.fields import ROW_MAJOR, Fields, pinhole
 
 MATRIX = ("camera_matrix", "K", "mtx", "M")
 WIDTH, HEIGHT = ("width", "image_width", "imgWidth"), ("height", "image_height", "imgHeight")
-DISTORTION = ("distortion_coefficients", "D", "dist", "dist_coeffs", "dist_coeff", "distortion_coeffs", "distortion")
+DISTORTION = (
+    *(
+        stem + end
+        for stem in ("distortion", "dist")
+        for end in ("coefficients", "coefficient", "coeffs", "coeff", "coefs")
+    ),
+    *("D", "coeffs", "dist", "disto", "distortion"),
+)
+TERMS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 _REGION = ("x_offset", "y_offset", "width", "height")
+
+
+def distortion(fields: Fields) -> tuple[float, ...]:
+    """A lens's coefficients, listed or named one by one. There are none if the file has none."""
+    if fields.has(*DISTORTION):
+        stored = fields.get(*DISTORTION)
+        if not isinstance(stored, Mapping) or not Fields(stored).has(*TERMS):
+            return tuple(fields.numbers(*DISTORTION))
+        fields = Fields(stored)
+    return tuple(fields.number(name, default=0) for name in TERMS) if fields.has(*TERMS) else ()
 
 
 def from_camera_info(fields: Mapping[str, Any], rectified: bool = False) -> Camera:
@@ -34,8 +52,9 @@ def from_camera_info(fields: Mapping[str, Any], rectified: bool = False) -> Came
     if (across, down) != (1, 1):
         width, height = width // across, height // down
 
-    distorted = info.has(*DISTORTION) and not rectified
-    lens = "fisheye" if info.number("fisheye_model", default=0) else info.text("distortion_model", default="")
+    distorted = info.has(*DISTORTION, *TERMS) and not rectified
+    model = ("distortion_model", "model") if info.has("coeffs") else ("distortion_model",)
+    lens = "fisheye" if info.number("fisheye_model", default=0) else info.text(*model, default="")
     return Camera(
         fx / across,
         fy / down,
@@ -43,6 +62,6 @@ def from_camera_info(fields: Mapping[str, Any], rectified: bool = False) -> Came
         (cy - top) / down,
         width,  # type: ignore[arg-type]
         height,  # type: ignore[arg-type]
-        distortion=tuple(info.numbers(*DISTORTION)) if distorted else (),
+        distortion=distortion(info) if distorted else (),
         lens=(distorted and lens) or "opencv",
     )
