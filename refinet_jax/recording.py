@@ -15,6 +15,7 @@ from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import Skeleton
+from refinet_jax.io import numbering
 from refinet_jax.io.bags.topics import is_aligned
 from refinet_jax.io.cameras import Calibration, read_calibration
 from refinet_jax.io.cameras.streams import Size
@@ -49,12 +50,19 @@ class Recording:
     unit: float
     """The metres in one stored depth value."""
     keypoints: Keypoints | None
-    skeleton: Skeleton | str | None
-    """The keypoints' joints, if their file or the user has named them."""
     paths: list[Path]
     """Every file that it reads."""
     _either_camera: bool
     """Whether the keypoints could be in the colour camera's pixels or the depth camera's."""
+    _stated: str | None
+    """The user's name for the keypoints' skeleton."""
+
+    @property
+    def skeleton(self) -> Skeleton | str | None:
+        """The keypoints' joints: by their names in the file, or else by the user's word, or else by the format."""
+        if self.keypoints is None or (self._stated and not self.keypoints.named):
+            return self._stated
+        return self.keypoints.skeleton
 
     def __iter__(self) -> Generator[DepthFrame, None, None]:
         with contextlib.closing(iter(self.source)) as frames:
@@ -73,7 +81,12 @@ class Recording:
         return skeletons.of_keypoints(self.keypoints.people.shape[1], own, self.skeleton)
 
     def settled(self, own: Skeleton) -> Self:
-        """With the colour camera only if the keypoints are in its pixels, which some frames tell if nobody has."""
+        """With the colour camera only if the keypoints are in its pixels, which some frames tell if nobody has.
+
+        A stated skeleton that lacks a joint which the keypoints' file names is refused.
+        """
+        if self._stated and self.keypoints is not None and self.keypoints.named:
+            _check_names(self.keypoints, self._stated, own)
         if not self._either_camera or self.keypoints is None or not len(self.keypoints.people):
             return self
         samples: list[keypoint_camera.Sample] = []
@@ -84,6 +97,19 @@ class Recording:
                 samples.append(sample)
         camera = keypoint_camera.settle(self.camera, samples, self.keypoint_skeleton(own) or own)
         return dataclasses.replace(self, camera=camera, _either_camera=False)
+
+
+def _check_names(keypoints: Keypoints, stated: str, own: Skeleton) -> None:
+    choices = skeletons.NAMED | {"halpe26": skeletons.BODY26, "own": own}
+    if stated not in choices:
+        raise InputError(f"there is no skeleton {stated!r}; the names are {', '.join(choices)}")
+    standard, places = skeletons.containing(choices[stated].joints)
+    allowed = {standard.joints[place] for place in places}
+    if foreign := [joint for joint in keypoints.named if joint not in allowed]:
+        raise InputError(
+            f"{keypoints.paths[0]} names the joint {foreign[0]}, which --skeleton={stated} does not have;"
+            " named joints need no --skeleton"
+        )
 
 
 def open_recording(
@@ -120,6 +146,8 @@ def open_recording(
         source = source if unit == MILLIMETRE else open_depth(depth, unit, topic, color)
 
     detected = None if keypoints is None else read_keypoints(keypoints, source.frames)
+    if detected and source.topic is None and (detected.counted or not set(detected.listed) <= set(source.frames)):
+        numbering.check_video_order(source.paths[: len(source)] if depth.is_dir() else ())
     files = [*source.paths, *(detected.paths if detected else ()), camera, setup.color_camera, setup.extrinsics]
     said = any([setup.keypoints_in, setup.color_camera, setup.extrinsics, setup.color_size, color])
     return Recording(
@@ -127,9 +155,9 @@ def open_recording(
         dataclasses.replace(calibration.camera, turns=setup.turns, mirrored=setup.mirrored),
         unit,
         detected,
-        (detected and detected.skeleton) or skeleton,
         [file for file in files if file is not None],
         calibration.camera.color is not None and not said,
+        skeleton,
     )
 
 

@@ -46,6 +46,8 @@ class Detections:
 
     def mention(self, frame: int, people: int = 0) -> None:
         """Notes that the file lists a frame, and `people` more in it."""
+        if frame >= 2**63:
+            raise InputError(f"the frame number {frame} is too large; number the files in order, from 0 or 1")
         self.listed[frame] += people
         if self.listed[frame] > MAX_PEOPLE:
             raise InputError(f"frame {frame} has {self.listed[frame]} people or more, and the limit is {MAX_PEOPLE}")
@@ -65,10 +67,10 @@ class Detections:
 
     def renumber(self, numbers: Mapping[int, int]) -> None:
         """Gives each listed frame its new number. Frames may merge."""
-        self.frames = array.array("q", (numbers[frame] for frame in self.frames))
         old, self.listed = self.listed, collections.Counter()
         for frame, people in old.items():
             self.mention(numbers[frame], people)
+        self.frames = array.array("q", (numbers[frame] for frame in self.frames))
 
 
 def check_total(keypoints: int) -> None:

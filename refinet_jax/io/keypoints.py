@@ -55,6 +55,10 @@ class Keypoints:
     """The joints, where the file tells them. Otherwise K has to."""
     paths: Sequence[Path]
     """The files that were read."""
+    named: Sequence[str] = ()
+    """Those of the skeleton's joints that the file names. With none, the skeleton is only its format's usual one."""
+    counted: bool = False
+    """Whether the file tells its frames by their order alone."""
 
     def at(self, frame: int) -> Float[np.ndarray, "people K 3"]:
         """The people in a frame, who may be none."""
@@ -76,7 +80,7 @@ def read_keypoints(path: Path | str, frames: Collection[int] | None = None) -> K
     try:
         if frames is not None:
             _renumber(found, kind, frames, paths[0].name)
-        keypoints = _finished(found, paths)
+        keypoints = _finished(found, kind, paths)
     except InputError as error:
         raise InputError(f"keypoints {path}: {error}") from error
     if frames is not None and len(keypoints.frames):
@@ -161,7 +165,7 @@ def _renumber(found: Detections, kind: Numbering, frames: Collection[int], name:
         )
 
 
-def _finished(found: Detections, paths: list[Path]) -> Keypoints:
+def _finished(found: Detections, kind: Numbering, paths: list[Path]) -> Keypoints:
     frames = np.frombuffer(found.frames, np.int64)
     people = np.frombuffer(found.values, np.float32).reshape(len(frames), found.joints or 17, 3)
     scores = people[..., 2]
@@ -173,15 +177,17 @@ def _finished(found: Detections, paths: list[Path]) -> Keypoints:
     # Joint scores come first, since a fragment of three joints can have the best detection score.
     order = np.lexsort((-np.frombuffer(found.scores, np.float32), -scores.sum(axis=-1), frames))
     order = order[present[order].any(axis=-1)]
-    people, skeleton = people[order], None
+    people, skeleton, joints = people[order], None, list[str]()
     if found.names is not None and len(found.names) == found.joints:
         skeleton, places = skeletons.containing(found.names)
         detections.check_total(len(people) * len(skeleton))
         people, named = np.zeros((len(people), len(skeleton), 3), np.float32), people
         people[:, places] = named
+        joints = [skeleton.joints[place] for place in places]
     elif found.openpose and found.joints == len(skeletons.OPENPOSE15):
         skeleton = skeletons.OPENPOSE15
-    return Keypoints(frames[order], people, sorted(found.listed), skeleton, paths)
+    counted = kind not in (Numbering.NAMES, Numbering.STILL)
+    return Keypoints(frames[order], people, sorted(found.listed), skeleton, paths, joints, counted)
 
 
 def _from_corner(people: Float[np.ndarray, "n K 3"], present: Bool[np.ndarray, "n K"], openpose: bool) -> None:

@@ -28,7 +28,7 @@ _SCORE = (
     *("c", "s", "v", "p"),
 )
 _OF_JOINT = re.compile(r"(?:joint|keypoint|landmark|kpt?|pixel)(.+)")
-_AXIS = "|".join(("x", "y", *_SCORE))
+_AXIS = "|".join(("x", "y", "u", *_SCORE))
 _WIDE = (
     re.compile(rf"(?P<joint>.+?)(?:[\s_.-]+|(?<=[0-9])|(?-i:(?<=[a-z])(?=[A-Z])))(?P<axis>{_AXIS})", re.IGNORECASE),
     re.compile(rf"(?P<axis>{_AXIS})(?:[\s_.-]+|(?=[0-9]))(?P<joint>.+)", re.IGNORECASE),
@@ -48,6 +48,13 @@ def _first(columns: dict[str, int], names: tuple[str, ...]) -> int | None:
     return next((columns[name] for name in names if name in columns), None)
 
 
+def _as_xy(axes: dict[str, int]) -> dict[str, int]:
+    """Beside a `u`, a `v` is no score: the two are the pixels, and any x and y are something else."""
+    if not {"u", "v"} <= axes.keys():
+        return axes
+    return {name: i for name, i in axes.items() if name not in ("u", "v")} | {"x": axes["u"], "y": axes["v"]}
+
+
 def _point_columns(axes: dict[str, int]) -> list[int]:
     score = _first(axes, _SCORE)
     return [axes["x"], axes["y"], *([] if score is None else [score])] if {"x", "y"} <= axes.keys() else []
@@ -62,8 +69,8 @@ def _columns(header: list[str]) -> _Columns | None:
     frame, person = _first(plain, _FRAME + _FILE), _first(plain, _PERSON)
     joint = _first(plain, (*_JOINT, "name"))
     # Beside `keypoint_score`, a plain `score` is the whole person's.
-    own = {match[1]: i for name, i in plain.items() if (match := _OF_JOINT.fullmatch(name))}
-    others = {name: i for name, i in plain.items() if name not in _SCORE or _first(own, _SCORE) is None}
+    own = _as_xy({match[1]: i for name, i in plain.items() if (match := _OF_JOINT.fullmatch(name))})
+    others = {name: i for name, i in _as_xy(plain).items() if name not in _SCORE or _first(own, _SCORE) is None}
     if joint is not None and (point := _point_columns(others | own)):
         return _Columns(frame, person, joint, {"": point})
     axes: dict[str, dict[str, int]] = collections.defaultdict(dict)
@@ -73,7 +80,7 @@ def _columns(header: list[str]) -> _Columns | None:
             if match["axis"].lower() in axes[match["joint"].lower()]:
                 raise InputError(f"it has two columns named {name}; give each person a row")
             axes[match["joint"].lower()][match["axis"].lower()] = i
-    points = {name: point for name, found in axes.items() if (point := _point_columns(found))}
+    points = {name: point for name, found in axes.items() if (point := _point_columns(_as_xy(found)))}
     return _Columns(frame, person, None, points) if points else None
 
 

@@ -37,7 +37,7 @@ def check_video_order(files: Iterable[Path]) -> None:
         if _series(earlier) == _series(later) and one > other:
             raise InputError(
                 f"{earlier} would come before {later.name}, since a frame's number is the last run of digits in its"
-                " name; for a video, number the files in order, such as 000001.png"
+                " name; number the files in order, such as 000001.png"
             )
 
 

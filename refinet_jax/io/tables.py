@@ -19,7 +19,8 @@ _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "<na>", "null", "none"}
 def read_table(file: TextIO, columns: Callable[[list[str]], Columns | None], expected: str) -> tuple[Columns, Rows]:
     """What `columns` makes of the first row that it takes for a header, and each later row with its line number.
 
-    Cells are parted by commas, semicolons or tabs. Titles above the header and blank rows are passed over.
+    Cells are parted by commas, semicolons or tabs. Titles above the header and blank rows are passed over. A row may
+    end after its first cell, and the others are then empty.
     """
     lines = ((number, line) for number, line in enumerate(file, 1) if line.strip(",;\t\r\n "))
     first = ""
@@ -45,6 +46,8 @@ def _rows(lines: Iterator[str], delimiter: str, lines_before: int) -> Rows:
 def _like_header(rows: Rows, header: list[str]) -> Rows:
     named = max(i for i, name in enumerate(header, 1) if name)
     for line, row in rows:
+        if not any(row[1:]):
+            row = row[:1] + [""] * (named - 1)
         if len(row) < named or any(row[len(header) :]):
             raise InputError(f"line {line} has {len(row)} cells, but the header has {named}")
         if row != header:  # files joined end to end repeat it

@@ -29,7 +29,7 @@ def _matrix(loader: _Loader, node: yaml.MappingNode) -> np.ndarray:
     fields = {str(key).lower(): value for key, value in loader.construct_mapping(node, deep=True).items()}
     try:
         return np.array(fields["data"], float).reshape(int(fields["rows"]), int(fields["cols"]))
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"the matrix on line {node.start_mark.line + 1} needs rows, cols and that many numbers with decimal points"
         ) from error

@@ -5,6 +5,8 @@ import struct
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
+from refinet_jax.errors import InputError
+
 _HEAD = struct.Struct("<qq")
 
 
@@ -38,6 +40,8 @@ class Spool(Journal):
     """Encoded frames, to be read back when the run is over."""
 
     def add(self, tick: int, data: bytes) -> None:
+        if abs(tick) >= 2**63:
+            raise InputError(f"the frame number {tick} is too large for this format; number the files from 0 or 1")
         self.append(_HEAD.pack(tick, len(data)) + data)
 
     def read(self, start: int = 0) -> Iterator[Entry]:

@@ -147,6 +147,7 @@ class PoseWriter:
             finally:
                 if not self._journal.frames or (isinstance(self._journal, Spool) and not kept):
                     self._remove(self.partial)
+        first = first or self._clash()
         if first is None:
             self._publish()
             return
@@ -185,8 +186,14 @@ class PoseWriter:
         self._tags.append(tag)
         return _tagged(self.partial, tag)
 
+    def _clash(self) -> InputError | None:
+        """With no older output, a file such as `walk.person1.trc` is one that the user has named, and must stay."""
+        for tag in () if self.path.is_file() else self._tags:
+            if (target := _tagged(self.path, tag)).exists():
+                return InputError(f"writing {self.path} would overwrite {target}; move that, or choose another output")
+        return None
+
     def _publish(self) -> None:
-        # With no older output, a file such as `walk.person1.trc` is one that the user has named.
         older = self._existing(self.path) if self.path.is_file() else []
         self.paths = [_tagged(self.partial, tag).replace(_tagged(self.path, tag)) for tag in self._tags]
         for stale in set(older) - set(self.paths):

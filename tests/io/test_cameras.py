@@ -215,3 +215,56 @@ def test_a_lens_is_never_passed_over(saved, pinhole, name):
 )
 def test_cameras_as_scripts_print_them(saved, content):
     assert read_camera(saved(content), SIZE) == CAMERA
+
+
+FOUR = list(NAMED.values())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"intrinsics": FOUR},
+        {"depth_intrinsics": FOUR, "imu": {"intrinsics": [0] * 12}},
+        {"depth": {"intrinsics": NAMED}},
+        {"depth": {"intrinsics": FOUR, "width": 640, "height": 480}},
+        {"depth": {"intrinsics": scenes.matrix(CAMERA).tolist()}},
+        "fx=525.25 fy=526.5 cx=319.5 cy=239.25",
+        "fx = 525,25  fy = 526,5  cx = 319,5  cy = 239,25",
+    ],
+)
+def test_intrinsics_nested_listed_or_on_one_line(saved, content):
+    assert read_camera(saved(content), SIZE) == CAMERA
+
+
+def test_what_stands_beside_the_intrinsics_counts(saved):
+    beside = {"coeffs": LENS.distortion, "depth_scale": 0.00025}
+    for content in (
+        {"depth": {"intrinsics": NAMED} | beside},
+        {"intrinsics": FOUR} | beside,
+        {"depth_intrinsics": FOUR, "depth_coeffs": LENS.distortion, "depth_scale": 0.00025},
+    ):
+        calibration = read_calibration(saved(content), SIZE)
+        assert (calibration.camera, calibration.depth_unit) == (LENS, 0.00025)
+
+
+def test_two_cameras_of_different_sizes_that_state_none(saved):
+    color = dict(zip(NAMED, (PAIR.color.fx, PAIR.color.fy, PAIR.color.cx, PAIR.color.cy), strict=True))
+    color["coeffs"] = PAIR.color.distortion
+    path = saved({"depth": NAMED, "color": color})
+    assert (read_camera(path, SIZE), read_camera(path, (1920, 1080))) == (CAMERA, PAIR.color)
+    with pytest.raises(InputError, match="images are 320x240"):
+        read_camera(path, (320, 240))
+    path = saved({"depth": NAMED, "color": color, "depth_to_color": POSE.tolist()})
+    assert read_camera(path, SIZE, keypoints_in="depth") == CAMERA
+    assert read_camera(path, SIZE, color_size=(1920, 1080)) == PAIR
+    with pytest.raises(InputError, match=r"states no size.*--color_size"):
+        read_camera(path, SIZE)
+    with pytest.raises(InputError, match="images are 1280x720"):
+        read_camera(path, SIZE, color_size=(1280, 720))
+
+
+@pytest.mark.parametrize("huge", ["1e999", ".nan", "9" * 400], ids=["inf", "nan", "digits"])
+@pytest.mark.parametrize("tag", ["", "!!opencv-matrix"])
+def test_a_matrix_with_no_sane_size_is_refused(saved, huge, tag):
+    with pytest.raises(InputError, match="numbers"):
+        read_camera(saved(f"K: {MATRIX['K']}\nD: {tag}\n  rows: {huge}\n  cols: 1\n  data: [0, 0, 0, 0]"), SIZE)

@@ -262,3 +262,25 @@ def test_limits_hold_in_every_format(tmp_path, monkeypatch, save, limit):
 def test_a_joints_score_under_other_names(tmp_path, columns):
     path = table(tmp_path, [["frame,joint", columns], [0, "nose", 0.9, 5, 6, 0.5], [0, "left_eye", 0.9, 7, 8, 0]])
     assert read_keypoints(str(path)).people[0, :2].tolist() == [[5, 6, 0.5], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("joint,u,v,score", "nose,5,6,0.5"),
+        ("joint,u,v,keypoint_score", "nose,5,6,0.5"),
+        ("joint,pixel_u,pixel_v,score", "nose,5,6,0.5"),
+        ("joint,x,y,z,u,v,c", "nose,0.1,0.2,2,5,6,0.5"),
+        ("nose_u,nose_v,nose_score", "5,6,0.5"),
+    ],
+)
+def test_u_and_v_are_pixels(tmp_path, header, row):
+    assert read_keypoints(table(tmp_path, [[header], [row]])).people[0, 0].tolist() == [5, 6, 0.5]
+
+
+@pytest.mark.parametrize("nobody", ["1", "1,"])
+@pytest.mark.parametrize(("header", "row"), [("joint,u,v", "nose,5,6"), ("nose_x,nose_y", "5,6")])
+def test_a_frame_number_alone_is_a_frame_with_nobody(tmp_path, header, row, nobody):
+    found = read_keypoints(table(tmp_path, [["frame", header], [0, row], [nobody], [2, row]]))
+    assert (found.listed, found.frames.tolist()) == ([0, 1, 2], [0, 2])
+    assert found.people[:, 0].tolist() == [[5, 6, 1]] * 2

@@ -63,7 +63,7 @@ def test_frames_numbered_by_time_do_not_fill_the_disk(tmp_path):
 
 
 def test_each_person_gets_a_file_and_those_of_an_older_run_go(tmp_path):
-    for name in ("p.person8.trc", "p.personal.trc"):
+    for name in ("p.trc", "p.person8.trc", "p.personal.trc"):
         (tmp_path / name).touch()
     frames = {frame: {4: pose} for frame, pose in enumerate(POSES)}
     frames[0] = {1: POSES[0]}

@@ -128,3 +128,21 @@ def test_memory_does_not_grow_with_the_run(tmp_path, monkeypatch, name):
 
     peak(1)  # imports
     assert peak(600) - peak(100) < 500 * POSES[0].astype(np.float32).nbytes / 2
+
+
+def test_a_users_file_named_like_another_persons_is_not_overwritten(tmp_path):
+    (mine := tmp_path / "p.person1.trc").write_text("mine")
+    frames = {frame: {0: pose, 1: pose + 1} for frame, pose in enumerate(POSES)}
+    with pytest.raises(InputError, match=r"would overwrite .*p\.person1\.trc") as refused:
+        walker.write(tmp_path / "p.trc", frames)
+    assert "kept 12 finished frames" in refused.value.__notes__[0]
+    assert mine.read_text() == "mine"
+    assert {file.name for file in tmp_path.iterdir()} == {mine.name, "p.partial.trc", "p.partial.person1.trc"}
+
+
+def test_a_frame_number_of_twenty_digits_is_written_or_refused(path):
+    frames = {20270104123045123456: {0: POSES[0]}}
+    refused = path.suffix in (".npz", ".rrd")
+    with pytest.raises(InputError, match="too large") if refused else contextlib.nullcontext():
+        walker.write(path, frames, depth=DEPTH)
+    assert list(path.parent.iterdir()) == ([] if refused else [path])

@@ -53,10 +53,12 @@ def _camera(bag: Bag, info: str, image: str) -> Camera:
 
 
 def _matrix(transform: Any) -> Matrix:
+    from scipy.spatial.transform import Rotation  # slow to import
+
     q, t = transform.rotation, transform.translation
-    cross = np.array([[0, -q.z, q.y], [q.z, 0, -q.x], [-q.y, q.x, 0]])
-    matrix = np.eye(4)
-    matrix[:3, :3] += 2 * (q.w * cross + cross @ cross) / (q.x**2 + q.y**2 + q.z**2 + q.w**2 or 1)
+    quaternion, matrix = np.array([q.x, q.y, q.z, q.w]), np.eye(4)
+    if length := np.linalg.norm(quaternion):  # one that was never set is all zeros
+        matrix[:3, :3] = Rotation.from_quat(quaternion).as_matrix() if np.isfinite(length) else np.nan
     matrix[:3, 3] = t.x, t.y, t.z
     return matrix
 

@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera
-from refinet_jax.io.cameras import azure, ros
+from refinet_jax.io.cameras import azure, plain_text, ros
 from refinet_jax.io.cameras.fields import COLUMN_MAJOR, Fields, pinhole
 from refinet_jax.io.cameras.streams import Size, Streams, rigid
 
@@ -26,8 +26,34 @@ _TO_DEPTH = ("depth_from_color", "color_to_depth", "color2depth", "color_to_dept
 _OFF_CENTRE = 0.12  # Of the image's side. An uncropped sensor's principal point lies well within this of its middle.
 
 
+class _OtherSizeError(InputError):
+    """A camera that states no size is not for the size that stood in."""
+
+
 def _holds_camera(fields: Fields) -> bool:
     return fields.has("intrinsic_matrix", "fx", *ros.MATRIX)
+
+
+def _listed(fields: Fields, name: str) -> dict[str, float]:
+    """fx, fy, cx and cy, if `name` is a list of those or a camera matrix."""
+    numbers = fields.numbers(name).tolist() if isinstance(fields.get(name), list | np.ndarray) else []
+    return plain_text.from_numbers(numbers) if len(numbers) in (4, 9) else {}
+
+
+def _section(fields: Fields, name: str) -> Fields:
+    """The fields under `name`, with those of their `intrinsics`. `depth_intrinsics` as a list gets `depth_*`."""
+    if not isinstance(fields.get(name), Mapping):
+        owner = re.fullmatch("(.*)intrinsics?", name)
+        if not owner or not (listed := _listed(fields, name)):
+            return Fields({})
+        beside = {key.removeprefix(owner[1]): value for key, value in fields.values.items() if key.startswith(owner[1])}
+        return Fields(beside | listed)
+    section = Fields(fields.get(name))
+    if _holds_camera(section) or not section.has("intrinsics", "intrinsic"):
+        return section
+    inner = section.name("intrinsics", "intrinsic")
+    stored = section.get(inner)
+    return Fields(section.values | (dict(stored) if isinstance(stored, Mapping) else _listed(section, inner)))
 
 
 def _from_struct(fields: Fields, width: Any, height: Any) -> Camera:
@@ -68,7 +94,7 @@ def _camera(fields: Fields, size: Size | None, rectified: bool) -> Camera:
     else:
         camera = _from_struct(fields, width, height)
     if not sized and max(abs(camera.cx / width - 0.5), abs(camera.cy / height - 0.5)) > _OFF_CENTRE:
-        raise InputError(
+        raise _OtherSizeError(
             f"the images are {width}x{height}, but cx={camera.cx:g} and cy={camera.cy:g} are the middle of about"
             f" {2 * camera.cx + 1:.0f}x{2 * camera.cy + 1:.0f}: give fx,fy,cx,cy in this order, in pixels, for this"
             " resolution; for cropped images, use a file that states their width and height"
@@ -118,10 +144,10 @@ def read(stored: Any, size: Size | None, color_size: Size | None, rectified: boo
         return azure.read(fields)
     if fields.has("rectified.0.fx"):
         return Streams(_viewer_export(fields))
-    inner = {name: Fields(value) for name, value in fields.values.items() if isinstance(value, Mapping)}
-    held = {"": fields} if _holds_camera(fields) else {name: f for name, f in inner.items() if _holds_camera(f)}
+    inner = ((name, _section(fields, name)) for name in fields.values)
+    held = {"": fields} if _holds_camera(fields) else {name: f for name, f in inner if _holds_camera(f)}
     if not held:
-        raise InputError(f"it has no intrinsic_matrix, camera_matrix, K or fx; {EXPECTED}")
+        raise InputError(f"it has no intrinsic_matrix, camera_matrix, K, fx or list of four intrinsics; {EXPECTED}")
     color = [name for name in held if re.search("colou?r|rgb", name)]
     depth = [name for name in held if "depth" in name and name not in color] or [n for n in held if n not in color]
     if len(held) == 1:  # its lens may stand beside it
@@ -129,17 +155,30 @@ def read(stored: Any, size: Size | None, color_size: Size | None, rectified: boo
         held = {name: f if f.has(*ros.DISTORTION, *ros.TERMS) else Fields(lens | f.values) for name, f in held.items()}
     outer = {name: fields.get(*names) for name, names in (("width", _WIDTH), ("height", _HEIGHT)) if fields.has(*names)}
 
-    def camera(name: str, images: Size | None) -> Camera:
-        return _camera(held[name] if held[name].has(*_WIDTH) else Fields(held[name].values | outer), images, rectified)
+    # Of two cameras that state no size, only one need be for the frames'.
+    cameras: dict[str, Camera] = {}
+    misfits: list[_OtherSizeError] = []
+    for name in depth + color:
+        stated = color_size if name in color else None
+        sized = held[name] if held[name].has(*_WIDTH) else Fields(held[name].values | outer)
+        try:
+            cameras[name] = _camera(sized, stated or size, rectified)
+        except _OtherSizeError as misfit:
+            if stated:
+                raise
+            misfits.append(misfit)
+    if misfits and not any((camera.width, camera.height) == size for camera in cameras.values()):
+        raise misfits[0]
 
     # Open3D stores counts in a metre and RealSense metres in a count, under the same name.
     places = [fields, *(held[name] for name in depth or color)]
     scale = _positive(places, "depth_scale", "depth_units", "depth_unit")
     streams = Streams(
-        depth=[camera(name, size) for name in depth],
-        color=[camera(name, color_size or size) for name in color],
+        depth=[cameras[name] for name in depth if name in cameras],
+        color=[cameras[name] for name in color if name in cameras],
         depth_unit=scale and min(scale, 1 / scale),
         fps=_positive(places, "fps"),
+        unsized_color=any(name not in cameras for name in color),
     )
     placed = color and depth and fields.has(*_TO_COLOR, *_TO_DEPTH, "rotation", "R")
     return dataclasses.replace(streams, color_from_depth=extrinsics(fields.values)) if placed else streams

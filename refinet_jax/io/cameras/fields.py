@@ -41,20 +41,21 @@ class Fields:
     def numbers(self, *names: str, count: int | None = None) -> Float[np.ndarray, "n"]:
         """A number, a list, rows of lists or ROS's {rows, cols, data}, as one flat array."""
         name, value = self.name(*names), self.get(*names)
+        wanted: float | None = count
         if isinstance(value, Mapping):
             matrix = Fields(value)
             value = matrix.get("data")
             if count is None and matrix.has("rows") and matrix.has("cols"):
-                count = int(matrix.number("rows") * matrix.number("cols"))
-        if isinstance(value, str) and count == 1:
+                wanted = matrix.number("rows") * matrix.number("cols")
+        if isinstance(value, str) and wanted == 1:
             value = value.replace(",", ".")
         try:
             numbers = np.array(value, float).ravel()
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"its {name} must be numbers with decimal points, got {str(value)[:60]!r}") from error
-        if count not in (None, len(numbers)):
-            commas = " (decimal commas split each number in two)" * (len(numbers) > (count or 0))
-            raise InputError(f"its {name} has {len(numbers)} numbers, not {count}{commas}")
+        if wanted is not None and wanted != len(numbers):
+            commas = " (decimal commas split each number in two)" * (len(numbers) > wanted)
+            raise InputError(f"its {name} has {len(numbers)} numbers, not {wanted:g}{commas}")
         return numbers
 
     def number(self, *names: str, default: float | None = None) -> float:

@@ -21,6 +21,7 @@ def _cells(line: str) -> list[str]:
     line = re.sub(r'"(-?\d+),(\d+)"', r"\1.\2", line.partition("#")[0])
     line = re.sub(r"[\[\]()\"']", "", line).strip().strip(",")
     decimal = not re.search(r"\d\.\d", line) and re.search(r"[;=|]|\s[-+]?\d", line)
+    line = re.sub(r"(?<=\d)\s+(?=[a-zA-Z]\w*\s*=)", ";", line)  # fx=525 fy=525
     cells = re.split(r"[;\t=|]|\s+(?=[-+.]?\d)|" + (r",(?!\d)|(?<!\d)," if decimal else ","), line)
     return [cell.strip() for cell in cells if cell.strip()]
 
@@ -91,7 +92,7 @@ def enumerated(text: str) -> Streams | None:
             block = Fields(dict(reversed(re.findall(r"(?m)^\s*(\w+):[ \t]*(.*?)\s*$", body))))
             fx, fy, cx, cy, width, height = map(block.number, ("Fx", "Fy", "PPX", "PPY", "Width", "Height"))
             lens = tuple(_floats(block.text("Coeffs", default=""))), block.text("Distortion", default="opencv")
-            cameras[streams[0]].append(Camera(fx, fy, cx, cy, int(width), int(height), *lens))
+            cameras[streams[0]].append(Camera(fx, fy, cx, cy, width, height, *lens))  # type: ignore[arg-type]
         elif plain(kind) == "extrinsicfrom" and streams == ("depth", "color"):
             found = np.array(_floats(body)[:12])
             if len(found) < 12:

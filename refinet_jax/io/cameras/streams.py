@@ -22,6 +22,8 @@ class Streams:
     color_from_depth: Float[np.ndarray, "4 4"] | None = None
     depth_unit: float | None = None
     fps: float | None = None
+    unsized_color: bool = False
+    """Whether the file has a colour camera that was left out, since its size is not known."""
 
 
 def rigid(rotation: Float[np.ndarray, "3 3"], translation: Float[np.ndarray, "3"]) -> Float[np.ndarray, "4 4"]:
@@ -71,6 +73,11 @@ def choose(
         return camera
 
     extrinsics = np.eye(4) if aligned else streams.color_from_depth
+    if streams.unsized_color and not streams.color and (keypoints_in or extrinsics is not None):
+        raise InputError(
+            "its colour camera states no size, and is not for the depth frames': give --color_size, such as 1920x1080,"
+            " or --keypoints_in=depth if the keypoints are in the depth frames' pixels"
+        )
     if keypoints_in is None and (extrinsics is None or (color_size is None and len(set(streams.color)) != 1)):
         return camera
     if not streams.color:
