@@ -10,6 +10,7 @@ from absl import app, flags, logging
 
 from data_prep import checked
 from refinet_jax.errors import InputError, one_line_errors
+from refinet_jax.io.paths import in_bucket
 
 _MOST_NOTES = 12
 
@@ -43,7 +44,7 @@ def define_builder_flags() -> None:
     flags.DEFINE_string("data_dir", None, "The folder to write the data set to.", module_name=sys.argv[0])
     flags.register_validator(
         "data_dir",
-        lambda path: "://" not in (path or ""),
+        lambda path: not in_bucket(path or ""),
         "build the set in a local folder, then copy that to the bucket",
     )
     flags.DEFINE_boolean("check_labels", True, "Whether to stop if the labels miss the body.", module_name=sys.argv[0])

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 from absl import flags
 from etils import epath
 from tqdm import tqdm
@@ -16,7 +17,7 @@ from tqdm import tqdm
 from experiments import launch
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import Estimator, load_model
-from refinet_jax.io.weights import write_whole
+from refinet_jax.io.paths import write_whole
 from refinet_jax.methods.pipeline import Model
 from refinet_jax.training import checkpoints, evaluation, hosts, shards
 
@@ -88,7 +89,8 @@ def follow(workdir: epath.Path, patience: float) -> Iterator[tuple[dict[str, int
     while True:
         finished, steps = hosts.on_first(look)
         if steps and steps != seen:
-            yield steps, checkpoints.read_run(workdir, steps)
+            if set(steps) != {"finder"}:  # A fine-tuning job copies that first, and alone it gives no joints.
+                yield steps, checkpoints.read_run(workdir, steps)
             seen, since = steps, time.monotonic()
         if finished:
             return
@@ -102,6 +104,8 @@ def _models(given: flags.FlagValues) -> Iterator[tuple[dict[str, int], Model]]:
         for steps, model in follow(workdir, given.patience):
             if set(given.modules or ()) <= set(steps):
                 yield steps, model
+    elif jax.process_count() > 1 and not given.best and workdir.is_dir():  # The run may be saving meanwhile.
+        yield {}, checkpoints.read_run(workdir, hosts.on_first(lambda: checkpoints.newest_steps(workdir)))
     elif given.best:
         steps = hosts.on_first(lambda: checkpoints.best_steps(workdir))
         yield steps, checkpoints.read_run(workdir, steps)

@@ -4,7 +4,6 @@ python -m experiments.export --workdir=DIR --output=model.safetensors
 """
 
 from absl import flags
-from etils import epath
 
 from data_prep import job
 from refinet_jax.errors import InputError
@@ -16,7 +15,7 @@ def _main() -> None:
     given = flags.FLAGS
     if not given.workdir or not given.output.endswith(".safetensors"):
         raise InputError("give --workdir, and an --output that ends in .safetensors")
-    write_weights(epath.Path(given.output), read_run(given.workdir, best_steps(given.workdir) if given.best else None))
+    write_weights(given.output, read_run(given.workdir, best_steps(given.workdir) if given.best else None))
     print(f"wrote {given.output}")
 
 

@@ -27,8 +27,8 @@ def _main() -> None:
         raise InputError("--output would overwrite --weights")
     names = _MPII16 if given.joints == "mpii16" else given.joints
     skeleton = skeletons.NAMED.get(names) or skeletons.from_joints(name.strip() for name in names.split(","))
-    model = read_simple_baseline(Path(given.weights), skeleton, given.crop_size, bgr=given.colors == "bgr")
-    write_weights(Path(given.output), model)
+    model = read_simple_baseline(given.weights, skeleton, given.crop_size, bgr=given.colors == "bgr")
+    write_weights(given.output, model)
     print(f"wrote {given.output}")
 
 

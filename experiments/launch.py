@@ -14,16 +14,19 @@ import jax
 from absl import flags
 
 from data_prep import job
+from data_prep.workers import cores
 from refinet_jax.errors import InputError
 from refinet_jax.training import hosts
 from refinet_jax.training.saving import Stopped
 
+_FEW_CORES = 16
 _RESUME = "the same command resumes from the last checkpoint"
 
 
 def _keep_freed_memory() -> None:
     """Stops glibc from giving each step's scratch memory back to the kernel, which costs a sixth of a CPU step."""
-    if platform.libc_ver()[0] == "glibc":
+    # The threads of a large host would queue for the one arena that this takes.
+    if platform.libc_ver()[0] == "glibc" and cores() <= _FEW_CORES:
         trim_threshold, mmap_max, arena_max = -1, -4, -8
         for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
             ctypes.CDLL(None).mallopt(option, value)
@@ -36,10 +39,9 @@ def _join(given: flags.FlagValues) -> None:
             raise InputError("give all of --coordinator=HOST:PORT, --processes=N and --process, from 0 to N-1")
         hosts.join(*explicit)
     elif given.distributed:
-        try:
-            hosts.join()
-        except ValueError as error:
-            raise InputError("found no TPU pod or Slurm job; give --coordinator, --processes and --process") from error
+        hosts.join()
+    if given.coordinator or given.distributed:
+        say(f"{jax.process_count()} processes with {jax.local_device_count()} x {jax.devices()[0].device_kind} each")
 
 
 def _leave() -> None:
@@ -70,9 +72,11 @@ def launch(main: Callable[[], None], resumes: bool = True) -> None:
         except Stopped as stopped:
             print(f"{stopped}; {_RESUME}", file=sys.stderr)
             sys.exit(128 + signal.SIGTERM)
-        except BaseException:
+        except BaseException as error:
             if jax.process_count() > 1:
                 atexit.register(_leave)
+            if type(error).__module__.startswith(("tensorflow.", "google.")):  # A bucket's failures are no OSError.
+                raise InputError(f"{type(error).__name__}: {error!s:.300}") from error
             raise
 
     job.launch(joined, f"interrupted; {_RESUME}" if resumes else "interrupted")

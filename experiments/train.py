@@ -16,6 +16,7 @@ from experiments import configs, launch
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import load_model
 from refinet_jax.geometry import skeletons
+from refinet_jax.io.paths import in_bucket
 from refinet_jax.methods.base import uses_color
 from refinet_jax.methods.pipeline import Model
 from refinet_jax.records import Source
@@ -94,7 +95,7 @@ def _main() -> None:
         raise InputError("give --workdir, and either --data_dir or --synthetic")
     sources = functools.partial(_render if given.synthetic else open_data, given.synthetic or given.data_dir)
     train(config, sources, given.workdir, Saving(given.save_seconds, keep=given.keep), initial, given.errors, detector)
-    model = given.workdir if "://" in given.workdir else Path(given.workdir).absolute()
+    model = given.workdir if in_bucket(given.workdir) else Path(given.workdir).absolute()
     launch.say(f"all steps of {', '.join(config.stages)} are done; use the run with --model={model}")
 
 

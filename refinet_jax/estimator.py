@@ -18,6 +18,7 @@ from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.io.keypoints import MAX_PEOPLE, to_pixels
+from refinet_jax.io.paths import in_bucket
 from refinet_jax.io.weights import read_weights
 from refinet_jax.methods.base import Frame
 from refinet_jax.methods.pipeline import METHODS, Model
@@ -161,8 +162,9 @@ class Estimator:
     def _without_keypoints(self, depth: Num[np.ndarray, "H W"], camera: Camera, color: _Color) -> Poses:
         if "detector" in self.modules:
             # A 2D estimator looks at one person's box, so the default model first finds the people.
-            found = _default(self.check_scale)._checked(depth, camera, None)
-            boxes = _Detected(camera.project(found.xyz), 1 / found.sigma.mean(axis=1), _default(False).skeleton)
+            found = default_estimator(self.check_scale)._checked(depth, camera, None)
+            skeleton = default_estimator(False).skeleton
+            boxes = _Detected(camera.project(found.xyz), 1 / found.sigma.mean(axis=1), skeleton)
             return self._run(depth, camera, boxes, color)
         if "finder" not in self.modules:
             raise InputError(NEEDS_KEYPOINTS)
@@ -177,7 +179,7 @@ class Estimator:
             return poses
 
         def look(depth: Num[np.ndarray, "H W"], camera: Camera) -> scale_check.Sighting:
-            return _default(False)._surest(_default(False)._run(depth, camera, detected))
+            return default_estimator(False)._surest(default_estimator(False)._run(depth, camera, detected))
 
         apparent = None
         if detected is not None:
@@ -219,14 +221,14 @@ def load_model(model: str | os.PathLike[str]) -> Model:
         if any((Path(model) / name / "logs").is_dir() for name in METHODS):
             raise InputError(f"{model} is both a shipped model and a run folder here; for the folder, say ./{model}")
         return read_weights(_SHIPPED / f"{model}.safetensors")
-    if Path(model).is_dir() or "://" in os.fspath(model):
+    if Path(model).is_dir() or (in_bucket(model) and Path(model).suffix != ".safetensors"):
         # Orbax is slow to import, and only run folders need it.
         from refinet_jax.training.checkpoints import read_run
 
         return read_run(model)
-    if not Path(model).exists():
+    if not in_bucket(model) and not Path(model).exists():
         raise InputError(f"no model {model}: give a weights file, a run folder or one of {', '.join(shipped)}")
-    return read_weights(Path(model))
+    return read_weights(model)
 
 
 def load(
@@ -247,6 +249,6 @@ def load(
 
 
 @functools.cache
-def _default(check_scale: bool) -> Estimator:
+def default_estimator(check_scale: bool) -> Estimator:
     """The shipped default model finds people and judges the scale for the others: it can tell a body from a wall."""
     return Estimator(read_weights(_SHIPPED / "default.safetensors"), check_scale)

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Num
 
 from refinet_jax.errors import InputError
-from refinet_jax.estimator import Estimator, load
+from refinet_jax.estimator import Poses, default_estimator
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import Skeleton
@@ -21,13 +21,13 @@ Sample = tuple[Num[np.ndarray, "H W"], Float[np.ndarray, "P K 3"]]
 """A depth frame and its keypoints."""
 
 
-def _misfit(model: Estimator, camera: Camera, sample: Sample, source: Skeleton) -> Float[np.ndarray, "P"]:
-    """How far each person's keypoints lie from the limb joints that the model finds there, in metres."""
+def _misfit(poses: Poses, own: Skeleton, camera: Camera, sample: Sample, source: Skeleton) -> Float[np.ndarray, "P"]:
+    """How far each person's keypoints lie from the limb joints of the poses found there, in metres."""
     depth, keypoints = sample
-    poses, view = model(depth, camera, keypoints, source), upright(camera)
+    view = upright(camera)
     pixels = view.keypoints(to_pixels(keypoints, camera.color or camera), source, view.depth(depth))
-    rays = view.camera.rays(np.asarray(skeletons.convert(pixels, source, model.skeleton)))  # type: ignore[arg-type]
-    gaps = np.linalg.norm(rays[poses.index] * poses.xyz[..., 2:] - poses.xyz, axis=-1)[:, model.skeleton.limbs]
+    rays = view.camera.rays(np.asarray(skeletons.convert(pixels, source, own)))  # type: ignore[arg-type]
+    gaps = np.linalg.norm(rays[poses.index] * poses.xyz[..., 2:] - poses.xyz, axis=-1)[:, own.limbs]
     misfit = np.full(len(keypoints), _MISS)
     misfit[poses.index] = np.ma.masked_invalid(gaps).clip(max=_MISS).mean(axis=1).filled(_MISS)
     return misfit
@@ -38,10 +38,14 @@ def settle(camera: Camera, samples: Iterable[Sample], source: Skeleton) -> Camer
     samples = [sample for sample in samples if len(sample[1])]
     if camera.color is None or not samples:
         return camera
-    model, choices = load(check_scale=False), (camera, camera.without_color())
-    color, depth = (np.concatenate([_misfit(model, each, sample, source) for sample in samples]) for each in choices)
+    model, choices = default_estimator(False), (camera, camera.without_color())
+    poses = [[model(image, each, keypoints, source) for image, keypoints in samples] for each in choices]
+    color, depth = (
+        np.concatenate([_misfit(p, model.skeleton, each, s, source) for p, s in zip(found, samples, strict=True)])
+        for each, found in zip(choices, poses, strict=True)
+    )
     seen = np.minimum(color, depth) < _MISS
-    if not seen.any() or color[seen].mean() < _CLOSER * depth[seen].mean() or _agree(model, camera, samples, source):
+    if not seen.any() or color[seen].mean() < _CLOSER * depth[seen].mean() or all(map(_agree, *poses)):
         return camera
     if depth[seen].mean() < _CLOSER * color[seen].mean():
         return choices[1]
@@ -51,9 +55,7 @@ def settle(camera: Camera, samples: Iterable[Sample], source: Skeleton) -> Camer
     )
 
 
-def _agree(model: Estimator, camera: Camera, samples: list[Sample], source: Skeleton) -> bool:
-    for depth, keypoints in samples:
-        one, other = (model(depth, each, keypoints, source).xyz for each in (camera, camera.without_color()))
-        if one.shape != other.shape or (one.size and np.linalg.norm(one - other, axis=-1).mean() > _SAME):
-            return False
-    return True
+def _agree(one: Poses, other: Poses) -> bool:
+    if one.xyz.shape != other.xyz.shape:
+        return False
+    return not (one.xyz.size and np.linalg.norm(one.xyz - other.xyz, axis=-1).mean() > _SAME)

@@ -100,10 +100,7 @@ class Recording:
 
 
 def _check_names(keypoints: Keypoints, stated: str, own: Skeleton) -> None:
-    choices = skeletons.NAMED | {"halpe26": skeletons.BODY26, "own": own}
-    if stated not in choices:
-        raise InputError(f"there is no skeleton {stated!r}; the names are {', '.join(choices)}")
-    standard, places = skeletons.containing(choices[stated].joints)
+    standard, places = skeletons.containing(skeletons.by_name(stated, own).joints)
     allowed = {standard.joints[place] for place in places}
     if foreign := [joint for joint in keypoints.named if joint not in allowed]:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Files that a release wrote must open in every later one. `stored/vN` is never changed; a new version gets a new folder.
+"""Files that a release wrote must open in every later one. A `stored/vN` never changes; a new version gets another.
 
 Each has two records of `figures`, a checkpoint after the first of two steps on them, its weights file, and the joints
 that the release gave on the first record: from those two, and at the end of the run.

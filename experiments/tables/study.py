@@ -13,7 +13,7 @@ from etils import epath
 
 from experiments import evaluate, launch, train
 from refinet_jax.errors import InputError
-from refinet_jax.io.weights import write_whole
+from refinet_jax.io.paths import write_whole
 from refinet_jax.methods.pipeline import Model
 from refinet_jax.training import checkpoints, hosts, shard_format
 from refinet_jax.training.config import Config

@@ -40,9 +40,7 @@ def _tables(where: Study, config: Config, detector: Model) -> Iterator[Table | P
     errors = where.workdir / "errors.npz"
 
     def measure() -> str:
-        # With no validation split the errors are those on training frames, since the test frames must stay unseen.
-        split = "validation" if "validation" in shards.splits(where.data_dir) else "train"
-        return measure_detector.summary(measure_detector.measure(detector, where.data_dir, split, errors))
+        return measure_detector.summary(measure_detector.measure(detector, where.data_dir, "validation", errors))
 
     launch.say(where.remembered("errors", checksum(detector.variables), lambda: hosts.on_first(measure)))
 
@@ -87,7 +85,8 @@ def _tables(where: Study, config: Config, detector: Model) -> Iterator[Table | P
 
 def run(where: Study, config: Config, detector: Model | None) -> None:
     """`config` has the stages `detector`, `voting` and `lifter`. The first is trained if no `detector` is given."""
-    layout = shards.open_split(where.data_dir, "test", color=True).layout
+    # The 2D estimator's errors are measured on `validation`, which neither it nor the scores have seen.
+    layout, _ = (shards.open_split(where.data_dir, split, color=True).layout for split in ("test", "validation"))
     if skeletons.reachable(layout.skeleton, skeletons.VOTING16).all():
         config = dataclasses.replace(config, skeleton=skeletons.VOTING16)
     if detector is None:

@@ -192,13 +192,17 @@ def from_joints(joints: Iterable[str]) -> Skeleton:
     return next((named for named in NAMED.values() if named == custom), custom)
 
 
+def by_name(name: str, own: Skeleton) -> Skeleton:
+    choices = NAMED | {"halpe26": BODY26, "own": own}
+    if name not in choices:
+        raise InputError(f"there is no skeleton {name!r}; the names are {', '.join(choices)}")
+    return choices[name]
+
+
 def of_keypoints(count: int, own: Skeleton, stated: Skeleton | str | None = None) -> Skeleton:
     """The skeleton of `count` keypoints: the `stated` one, or else the common or `own` one of that size."""
     if stated is not None:
-        choices = NAMED | {"halpe26": BODY26, "own": own}
-        skeleton = choices.get(stated) if isinstance(stated, str) else stated
-        if skeleton is None:
-            raise InputError(f"there is no skeleton {stated!r}; the names are {', '.join(choices)}")
+        skeleton = by_name(stated, own) if isinstance(stated, str) else stated
         if len(skeleton) != count:
             raise InputError(f"got {count} keypoints a person for a skeleton of {len(skeleton)} joints")
         return skeleton

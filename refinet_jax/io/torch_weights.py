@@ -1,7 +1,6 @@
 """PyTorch's ResNet and SimpleBaseline weights, from safetensors files, as this project's variables."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,6 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.skeletons import Skeleton
+from refinet_jax.io.paths import AnyPath, local_copy
 from refinet_jax.methods.base import Variables
 from refinet_jax.methods.detector import Detector
 from refinet_jax.methods.pipeline import Model, Module
@@ -23,10 +23,11 @@ _WRAPPERS = re.compile(r"^((module|model|backbone|head|keypoint_head)\.)+")
 _LEAVES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "variance": "running_var"}
 
 
-def read_tensors(path: Path) -> Tensors:
+def read_tensors(path: AnyPath) -> Tensors:
     """A state dict, less the prefixes that `DataParallel` and MMPose put before its names."""
     try:
-        return {_WRAPPERS.sub("", name): array for name, array in safetensors.numpy.load_file(path).items()}
+        with local_copy(path) as local:
+            return {_WRAPPERS.sub("", name): array for name, array in safetensors.numpy.load_file(local).items()}
     except safetensors.SafetensorError as error:
         raise InputError(
             f"{path} is cut off or not a safetensors file ({error}). Pickles are never loaded: "
@@ -58,7 +59,7 @@ def fill(variables: Variables, tensors: Tensors, source: object, resnet_only: bo
     return unflatten_dict(filled)
 
 
-def read_simple_baseline(path: Path, skeleton: Skeleton, crop_size: int = 256, bgr: bool = False) -> Model:
+def read_simple_baseline(path: AnyPath, skeleton: Skeleton, crop_size: int = 256, bgr: bool = False) -> Model:
     """A model of one colour detector, whose sizes follow from the file."""
     tensors = read_tensors(path)
     stages = ({name.split(".")[1] for name in tensors if name.startswith(f"layer{n}.")} for n in range(1, 5))

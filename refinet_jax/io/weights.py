@@ -2,8 +2,6 @@
 
 import dataclasses
 import json
-import os
-from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
+from refinet_jax.io.paths import AnyPath, local_copy, write_whole
 from refinet_jax.methods.base import Variables
 from refinet_jax.methods.pipeline import METHODS, Model, Module
 
@@ -30,24 +29,14 @@ def restore_module(name: str, description: dict[str, Any], variables: Variables)
     return Module(METHODS[name](**settings), variables, np.array(description["spread"], np.float32))
 
 
-def check_version(found: int, known: int, path: str | os.PathLike[str]) -> None:
+def check_version(found: int, known: int, path: AnyPath) -> None:
     if found > known:
         raise InputError(
             f"{path} has format version {found}, but this release reads up to {known}: upgrade refinet-jax"
         )
 
 
-def write_whole(path: PurePath, content: bytes) -> None:
-    """Writes a file, local or in a bucket, so that it is never seen half-written."""
-    from etils import epath  # Prediction does not need it.
-
-    partial = epath.Path(path).with_name(path.name + ".partial")
-    partial.parent.mkdir(parents=True, exist_ok=True)
-    partial.write_bytes(content)
-    partial.replace(path)
-
-
-def write_weights(path: PurePath, model: Model) -> None:
+def write_weights(path: AnyPath, model: Model) -> None:
     variables = flatten_dict({name: module.variables for name, module in model.modules.items()}, sep="/")
     largest = max(np.abs(array).max() for array in variables.values())
     if not largest <= np.finfo(np.float16).max:
@@ -61,9 +50,9 @@ def write_weights(path: PurePath, model: Model) -> None:
     write_whole(path, safetensors.numpy.save(arrays, {_KEY: json.dumps(description)}))
 
 
-def read_weights(path: Path) -> Model:
+def read_weights(path: AnyPath) -> Model:
     try:
-        with safetensors.safe_open(path, "numpy") as file:
+        with local_copy(path) as local, safetensors.safe_open(local, "numpy") as file:
             metadata = file.metadata() or {}
             if _KEY not in metadata:
                 raise InputError(f"{path} is a safetensors file, but not a refinet-jax model")

@@ -20,6 +20,7 @@ from refinet_jax.methods.lifter import Lifter
 from refinet_jax.methods.pose import Pose
 from refinet_jax.methods.refinet import ModuleA, ModuleB, ModuleC, place
 from refinet_jax.methods.voting import Voting
+from refinet_jax.models.layers import true_float32
 
 METHODS: dict[str, type] = {
     "detector": Detector,
@@ -130,7 +131,12 @@ class Pipeline:
 
     def _network(self, variables: dict[str, Variables], name: str) -> Network:
         network = dict(self.methods)[name].network(self.detected if name == "detector" else self.skeleton)
-        return lambda *inputs: jax.tree.map(lambda y: y[0], network.apply(variables[name], *(x[None] for x in inputs)))
+
+        def call(*inputs: Array) -> Any:
+            with true_float32():
+                return jax.tree.map(lambda y: y[0], network.apply(variables[name], *(x[None] for x in inputs)))
+
+        return call
 
     def _refine(self, variables: dict[str, Variables], frame: Frame, estimate: Estimate) -> Estimate:
         for name, method in self.methods:

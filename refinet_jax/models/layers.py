@@ -3,6 +3,7 @@
 Each multiplies in the type of its kernel, and gives float32. That is all there is to training in bfloat16.
 """
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -24,6 +25,11 @@ def with_kernels_as(dtype: str, params: Any) -> Any:
         return array.astype(dtype) if rounded else array
 
     return jax.tree.map_with_path(cast, params)
+
+
+def true_float32() -> contextlib.AbstractContextManager:
+    """Within this, accelerators multiply float32 in full. By default TPUs round it to bfloat16, and GPUs to TF32."""
+    return contextlib.nullcontext() if jax.default_backend() == "cpu" else jax.default_matmul_precision("highest")
 
 
 def in_kernel_type(operation: Callable[..., Array]) -> Callable[..., Array]:

@@ -13,10 +13,12 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
+from jaxtyping import Float
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.skeletons import Skeleton
+from refinet_jax.io.paths import in_bucket
 from refinet_jax.io.weights import check_version, describe_module, restore_module
 from refinet_jax.methods.pipeline import METHODS, Model, Module, check_family
 from refinet_jax.training.config import Schedule, Stage
@@ -26,13 +28,14 @@ FORMAT_VERSION = 1
 FINISHED = "finished"
 """An empty file that is in a run folder from the end of a job until another finds more to train there."""
 
-_WHOLE = "commit_success.txt"  # Orbax writes this file last, and pruning deletes it first.
+# Orbax gives a local folder its plain name only when it is whole. In a bucket it writes this file last.
+_WHOLE, _UNFINISHED = "commit_success.txt", ".orbax-checkpoint-tmp"
 
 
 def _steps(folder: epath.Path) -> list[int]:
     """The steps of a module's whole checkpoints, in order."""
-    found = folder.iterdir() if folder.is_dir() else ()
-    return sorted(int(path.name) for path in found if path.name.isdecimal() and (path / _WHOLE).exists())
+    found = (path for path in (folder.iterdir() if folder.is_dir() else ()) if path.name.isdecimal())
+    return sorted(int(path.name) for path in found if not in_bucket(path) or (path / _WHOLE).exists())
 
 
 def newest_steps(workdir: epath.PathLike) -> dict[str, int]:
@@ -43,7 +46,10 @@ def _best(folder: epath.Path) -> int:
     """The step with the least validation error. Of equals, and of those with none, the newest."""
 
     def error(step: int) -> float:
-        return _read(folder / str(step))[0].get("validation", {}).get("error_mm", math.inf)
+        try:
+            return _read(folder / str(step))[0].get("validation", {}).get("error_mm", math.inf)
+        except InputError:  # An older checkpoint that has come to harm must not end a job.
+            return math.inf
 
     return min(reversed(_steps(folder)), key=error)
 
@@ -142,9 +148,11 @@ class Checkpoints:
         optimizer = jax.tree.unflatten(jax.tree.structure(fresh.optimizer), parts["optimizer"]["leaves"])
         return State(fresh.step + step, parts["variables"], optimizer)
 
-    def save(self, state: State, module: Module, validation: Mapping[str, float]) -> None:
-        """Writes a state of NumPy arrays. It counts only once it is whole."""
-        description = describe_module(module) | {
+    def save(self, state: State, spread: Float[np.ndarray, "2 J"] | None, validation: Mapping[str, float]) -> None:
+        """Writes a state of NumPy arrays, which counts only once it is whole. No `spread` means the one before."""
+        if spread is None:
+            spread = np.array(_read(self.folder / str(_steps(self.folder)[-1]))[0]["spread"])
+        description = describe_module(Module(self.stage.method, state.variables, spread)) | {
             "format_version": FORMAT_VERSION,
             "data": list(self.data),
             "joints": list(self.skeleton.joints),
@@ -165,9 +173,13 @@ class Checkpoints:
         """Leaves the best checkpoint and the newest `keep`, or all if that is 0. Clears away what killed jobs left."""
         steps = _steps(self.folder)
         kept = {str(step) for step in (*steps[-keep:], _best(self.folder))}
-        for path in self.folder.iterdir():
-            if path.name not in kept and path.name.removesuffix(".orbax-checkpoint-tmp").isdecimal():
-                (path / _WHOLE).unlink(missing_ok=True)
+        for path in sorted(self.folder.iterdir(), reverse=True):
+            if path.name not in kept and path.name.removesuffix(_UNFINISHED).isdecimal():
+                # It stops counting as whole before anything in it goes.
+                if in_bucket(path):
+                    (path / _WHOLE).unlink(missing_ok=True)
+                elif path.name.isdecimal():
+                    path = path.rename(path.with_name(path.name + _UNFINISHED))
                 path.rmtree()
 
 

@@ -17,7 +17,8 @@ from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import pixel_from_camera
 from refinet_jax.geometry.skeletons import Skeleton, convert
-from refinet_jax.io.weights import check_version, write_whole
+from refinet_jax.io.paths import write_whole
+from refinet_jax.io.weights import check_version
 from refinet_jax.methods import heatmaps
 from refinet_jax.methods.base import Estimate
 from refinet_jax.methods.heatmaps import Errors
@@ -57,7 +58,7 @@ def measure_errors(detector: Model, layout: Layout, batches: Iterable[Batch]) ->
 def write_errors(path: epath.PathLike, skeleton: Skeleton, errors: Errors) -> None:
     file = io.BytesIO()
     np.savez_compressed(file, format_version=FORMAT_VERSION, joints=skeleton.joints, **errors._asdict())
-    write_whole(epath.Path(path), file.getvalue())
+    write_whole(path, file.getvalue())
 
 
 def read_errors(path: epath.PathLike, skeleton: Skeleton) -> Errors:

@@ -1,5 +1,6 @@
 """The processes of one job: their shares of a batch, and how they agree. With one process, nothing is sent."""
 
+import collections
 import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -20,12 +21,22 @@ def join(coordinator: str | None = None, processes: int | None = None, process: 
     """Starts JAX's distributed runtime, before any other use of JAX. Without arguments it asks the TPU pod or Slurm."""
     given: dict[str, Any] = {}
     if coordinator:
-        # By default the coordinator listens on every interface, and detection may ask a cloud's metadata server.
-        given = {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
-    jax.distributed.initialize(coordinator, processes, process, **given)
-    # The first exchange has a short time limit, so it is made while the processes are still in step.
-    if len(set(gather(bytes(jax.local_device_count())))) > 1:
-        raise InputError("every process of a job needs the same number of devices")
+        given["cluster_detection_method"] = "deactivate"  # Detection may ask a cloud's metadata server.
+        if coordinator.startswith(("127.", "localhost:", "[::1]")):
+            given["coordinator_bind_address"] = coordinator  # Otherwise it listens on every interface.
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    try:
+        jax.distributed.initialize(coordinator, processes, process, **given)
+    except ValueError as error:
+        raise InputError(
+            f"found no TPU pod or Slurm job ({error}); give --coordinator, --processes and --process"
+        ) from error
+    counts = collections.Counter(device.process_index for device in jax.devices())
+    if len(set(counts.values())) > 1:
+        raise InputError(
+            f"every process of a job needs the same number of devices, but they have {list(counts.values())}"
+        )
+    gather(b"")  # The first exchange has a short time limit, so it is made while the processes are still in step.
 
 
 def is_first() -> bool:
@@ -86,8 +97,8 @@ def on_first(function: Callable[[], Any]) -> Any:
         return result
     try:
         result = function()
-    except (InputError, OSError) as error:
-        gather(json.dumps([None, str(error)]).encode())
+    except Exception as error:
+        gather(json.dumps([None, str(error) or repr(error)]).encode())
         raise
     return json.loads(gather(json.dumps([result, None]).encode())[0])[0]
 

@@ -1,7 +1,7 @@
 """The weights that a module starts from, where they are not random: ImageNet's, or a trained model's."""
 
 import dataclasses
-from pathlib import Path
+import os
 from typing import Any
 
 import jax
@@ -20,14 +20,14 @@ from refinet_jax.training.step import Trainer
 _FIXED_JOINTS = ("a", "b", "lifter")  # Their layers hold all of one joint's numbers together, not in runs.
 
 
-def fetch(pretrained: str) -> Path:
+def fetch(pretrained: str) -> str:
     """A safetensors file, by its path or by the name of a model on Hugging Face."""
     if pretrained.lower().endswith(".safetensors"):
-        return Path(pretrained).expanduser()
+        return os.path.expanduser(pretrained)
     import huggingface_hub  # slow to import
 
     try:
-        return Path(huggingface_hub.hf_hub_download(pretrained, "model.safetensors"))
+        return huggingface_hub.hf_hub_download(pretrained, "model.safetensors")
     except (OSError, ValueError) as error:
         raise InputError(
             f"cannot fetch {pretrained} from Hugging Face ({type(error).__name__}): check the name and the network, "

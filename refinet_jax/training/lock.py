@@ -1,7 +1,7 @@
 """Keeps a second job out of a run folder. A job that is killed leaves nothing that has to be cleared by hand."""
 
 import contextlib
-import os
+import errno
 import threading
 import time
 import uuid
@@ -11,6 +11,7 @@ import filelock
 from etils import epath
 
 from refinet_jax.errors import InputError
+from refinet_jax.io.paths import in_bucket
 
 _BEAT_SECONDS = 5.0
 _BEATS_MISSED = 4
@@ -23,20 +24,24 @@ def _in_use(workdir: epath.Path) -> InputError:
 @contextlib.contextmanager
 def held(workdir: epath.Path) -> Iterator[None]:
     workdir.mkdir(parents=True, exist_ok=True)
-    with (_lease if "://" in os.fspath(workdir) else _file_lock)(workdir):
+    with (_lease if in_bucket(workdir) else _file_lock)(workdir):
         yield
 
 
 def _file_lock(workdir: epath.Path) -> contextlib.AbstractContextManager:
     try:
-        return filelock.FileLock(workdir / ".lock").acquire(blocking=False)
+        return filelock.FileLock(workdir / ".lock", fallback_to_soft=False).acquire(blocking=False)
     except filelock.Timeout as error:
         raise _in_use(workdir) from error
+    except OSError as error:
+        if error.errno != errno.ENOSYS:
+            raise
+        return _lease(workdir)
 
 
 @contextlib.contextmanager
 def _lease(workdir: epath.Path) -> Iterator[None]:
-    """Buckets have no locks. The holder keeps rewriting a file, and one that stands still is a dead job's."""
+    """For buckets and cluster disks with no locks. The holder keeps rewriting a file; a still one is a dead job's."""
     path, name, released = workdir / ".lease", uuid.uuid4().hex, threading.Event()
 
     def check_still(beats: int) -> None:

@@ -29,7 +29,8 @@ _LOG_STEPS = 20
 _VALIDATION_RECORDS = 256
 _UNTRAINED = Schedule(batch_size=1, epochs=1)
 
-Validate = Callable[[Variables], tuple[Module, dict[str, float]]]
+Validate = Callable[[Variables], tuple[np.ndarray, dict[str, float]]]
+"""From a module's variables to its spread and its scores."""
 
 
 def train(
@@ -77,6 +78,8 @@ def train(
                 model, name, Module(stage.method, jax.device_get(state.variables), np.ones((2, len(skeleton))))
             )
         hosts.on_first((folder / FINISHED).touch)
+        if any(hosts.gather(bytes(stop.is_set()))):
+            raise Stopped(f"stopped, with all of {folder} trained")
 
 
 def _stages(config: Config, data: Source, initial: Model | None) -> dict[str, Stage]:
@@ -132,18 +135,19 @@ def _with(model: Model, name: str, module: Module) -> Model:
 
 
 def _validator(model: Model, name: str, stage: Stage, data: Source) -> Validate:
-    sample = next(data.batches(min(len(data), _VALIDATION_RECORDS), seed=0))
-    share = {key: values[hosts.rows_of_set()] for key, values in sample.items() if key != "detected"}
+    size, rows = min(len(data), _VALIDATION_RECORDS), hosts.rows_of_set()
+    share = [next(data.batches(size, seed=0, rows=rows))] if range(size)[rows] else []
+    share = [{key: values for key, values in batch.items() if key != "detected"} for batch in share]
 
-    def validate(variables: Variables) -> tuple[Module, dict[str, float]]:
+    def validate(variables: Variables) -> tuple[np.ndarray, dict[str, float]]:
         module = Module(stage.method, variables, np.ones((2, len(model.skeleton))))
         so_far = _with(model, name, module)
         if set(so_far.modules) == {"finder"}:
-            return module, {}
+            return module.spread, {}
         start = "none" if name == "finder" else evaluation.default_start(data.layout, so_far.modules)
-        results = evaluation.run(Estimator(so_far, check_scale=False), data.layout, [share], start)
+        results = evaluation.run(Estimator(so_far, check_scale=False), data.layout, share, start)
         scores = {key: value for key, value in results.report()["model"].items() if isinstance(value, float)}
-        return Module(stage.method, variables, results.spread()), scores
+        return results.spread(), scores
 
     return validate
 
@@ -161,11 +165,11 @@ def _train_module(
 ) -> State:
     name, schedule, done = store.folder.name, store.stage.schedule, int(state.step)
 
-    def save() -> dict[str, float]:
+    def save(in_haste: bool = False) -> dict[str, float]:
         copy = jax.tree.map(np.array, state)  # The next step uses up the buffers of `state`.
         _check_finite(copy, name, int(copy.step))
-        module, scores = validate(copy.variables)
-        saver.save(copy, module, scores)
+        spread, scores = (None, {}) if in_haste else validate(copy.variables)
+        saver.save(copy, spread, scores)
         return {f"validation/{key}": value for key, value in scores.items()}
 
     if not schedule.steps:
@@ -191,7 +195,9 @@ def _train_module(
             scalars |= {"loss": sum(means.values()), "learning_rate": float(rate(step - 1))}
             if due:
                 began = time.perf_counter()
-                scalars |= save()
+                # A pre-empted job has seconds left, so it keeps the sigma of its last checkpoint if it has one.
+                scalars |= save(in_haste=saver.stopping and done > 0 and step < schedule.steps)
+                done = step
                 progress.pause(time.perf_counter() - began)
             progress.log(step, scalars)
             if saver.stopping:

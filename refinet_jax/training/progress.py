@@ -5,17 +5,28 @@ import time
 from typing import Self
 
 from etils import epath
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 from tqdm import tqdm
 
 from refinet_jax.training import hosts
 
+_FLUSH_SECONDS = 60
 _SHOWN = ("loss", "validation/error_mm")
 
 
 class Progress:
     def __init__(self, folder: epath.Path, done: int, steps: int) -> None:
-        self._writer = SummaryWriter(os.fspath(folder / "logs"), purge_step=done + 1) if hosts.is_first() else None
+        self._writer, self._flushed = None, time.monotonic()
+        if hosts.is_first():
+            (folder / "logs").mkdir(parents=True, exist_ok=True)
+            # `SummaryWriter` writes from a thread. On a full disk that dies, and the job hangs on its queue.
+            self._writer = EventsWriter(os.fspath(folder / "logs" / "events"))
+            # TensorBoard then drops what a killed job logged after its last checkpoint.
+            self._writer.write_event(
+                Event(wall_time=time.time(), step=done + 1, session_log=SessionLog(status=SessionLog.START))
+            )
         self._bar = tqdm(
             desc=folder.name, initial=done, total=steps, unit="step", mininterval=1, disable=not self._writer
         )
@@ -41,8 +52,11 @@ class Progress:
             self._shown["input wait"] = f"{self._waited / self._seconds:.1%}"
             self._steps.clear()
         if self._writer:
-            for key, value in scalars.items():
-                self._writer.add_scalar(key, value, step)
+            summary = Summary(value=[Summary.Value(tag=key, simple_value=value) for key, value in scalars.items()])
+            self._writer.write_event(Event(wall_time=time.time(), step=step, summary=summary))
+            if time.monotonic() - self._flushed > _FLUSH_SECONDS:
+                self._writer.flush()
+                self._flushed = time.monotonic()
         self._shown |= {key: scalars[key] for key in _SHOWN if key in scalars}
         self._bar.set_postfix(self._shown, refresh=False)
 

@@ -9,7 +9,9 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Self
 
-from refinet_jax.methods.pipeline import Module
+import numpy as np
+from jaxtyping import Float
+
 from refinet_jax.training import hosts
 from refinet_jax.training.checkpoints import Checkpoints
 from refinet_jax.training.step import State
@@ -63,11 +65,11 @@ class Saver:
         self.stopping, late = self._poll(self._stop.is_set(), late)
         return self.stopping or late or step in self._fixed
 
-    def save(self, state: State, module: Module, validation: Mapping[str, float]) -> None:
+    def save(self, state: State, spread: Float[np.ndarray, "2 J"] | None, validation: Mapping[str, float]) -> None:
         """Starts to write a state of NumPy arrays, once the one before it is written."""
 
         def write() -> None:
-            self._checkpoints.save(state, module, validation)
+            self._checkpoints.save(state, spread, validation)
             self._checkpoints.prune(self._saving.keep)
 
         if hosts.is_first():

@@ -13,6 +13,11 @@ from refinet_jax.errors import InputError
 from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.records import MAX_OTHERS, Layout
 
+# TensorFlow reads these as it loads, and etils loads it for the first path in a bucket.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+os.environ.setdefault("GCS_READ_CACHE_BLOCK_SIZE_MB", "1")  # Else each record read from a bucket fetches 64 MB.
+
 NAME = "refinet_records"
 VERSION = 1
 SPLITS = ("train", "validation", "test")
@@ -99,10 +104,7 @@ def import_extra(module: str) -> Any:
 
 
 def import_tensorflow() -> Any:
-    """TensorFlow, quiet and blind to accelerators, which belong to JAX."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    os.environ.setdefault("GCS_READ_CACHE_BLOCK_SIZE_MB", "1")  # Else each record read from a bucket fetches 64 MB.
+    """TensorFlow, blind to accelerators, which belong to JAX."""
     tf = import_extra("tensorflow")
     for kind in ("GPU", "TPU"):
         tf.config.set_visible_devices([], kind)

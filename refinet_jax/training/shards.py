@@ -16,6 +16,7 @@ from etils import epath
 from jaxtyping import Int
 
 from refinet_jax.errors import InputError
+from refinet_jax.io.paths import in_bucket
 from refinet_jax.records import ALL, Batch, Layout
 from refinet_jax.training import shard_format
 from refinet_jax.training.shard_format import IDS, IMAGES
@@ -61,7 +62,7 @@ class Shards:
         self._arrays = {name: spec for name, spec in metadata.arrays.items() if name not in without}
 
         folder = shard_format.set_folder(data_dir)
-        self._reads_at_once = _BUCKET_READS if "://" in os.fspath(folder) else None
+        self._reads_at_once = _BUCKET_READS if in_bucket(folder) else None
         self._paths = _shard_paths(folder, split)
         offsets = [_record_offsets(path) for path in self._paths]
         self._offsets = np.concatenate(offsets)
@@ -129,7 +130,7 @@ class Shards:
                 num_parallel_calls=self._reads_at_once,
             )
             .batch(size)
-            .map(tf.autograph.experimental.do_not_convert(lambda examples: self._parse(tf, examples)))
+            .map(tf.autograph.experimental.do_not_convert(lambda examples: self._parse(tf, examples)), tf.data.AUTOTUNE)
             .prefetch(_PREFETCHED_BATCHES)
         )
         read_error = tf.errors.OpError  # looked up now, as this generator may be closed after modules are torn down

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from refinet_jax.geometry.skeletons import Skeleton, convert
 from refinet_jax.methods.base import Frame, Labels, Method, Variables, known
-from refinet_jax.models.layers import Training, with_kernels_as
+from refinet_jax.models.layers import Training, true_float32, with_kernels_as
 from refinet_jax.records import Batch
 from refinet_jax.training.config import Stage
 from refinet_jax.training.hosts import AXIS, shardings
@@ -78,9 +78,10 @@ class Trainer:
 
         def share_of_loss(params: Any) -> tuple[Array, tuple[Losses, Variables]]:
             variables = state.variables | {"params": with_kernels_as(self.precision, params)}
-            outputs, statistics = self.method.network(self.skeleton).apply(
-                variables, *inputs, Training(keys[:, 1], AXIS), mutable=["batch_stats"]
-            )
+            with true_float32():
+                outputs, statistics = self.method.network(self.skeleton).apply(
+                    variables, *inputs, Training(keys[:, 1], AXIS), mutable=["batch_stats"]
+                )
             terms = self.method.losses(outputs, targets)
             counts = jax.lax.psum({name: count for name, (_, count) in terms.items()}, AXIS)
             shares = {name: total / jnp.maximum(counts[name], 1e-6) for name, (total, _) in terms.items()}

@@ -44,7 +44,7 @@ def test_a_swept_cube_keeps_its_growth():
 
 @pytest.fixture
 def study(tmp_path):
-    splits = {name: builder.Split(4, colored) for name in ("train", "test")}
+    splits = {name: builder.Split(4, colored) for name in ("train", "validation", "test")}
     builder.build(tmp_path / "data", figures.Figures(1).layout, {"kind": "figures"}, splits, workers=1)
     return Study(str(tmp_path / "data"), epath.Path(tmp_path))
 

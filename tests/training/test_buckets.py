@@ -1,6 +1,7 @@
 """`gs://` paths, with a local folder standing in for the bucket behind etils' path layer."""
 
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +11,11 @@ from fsspec.implementations.local import LocalFileSystem
 
 import refinet_jax as rj
 from data_prep import builder
+from refinet_jax.estimator import load_model
+from refinet_jax.io.weights import write_weights
 from refinet_jax.training import lock, shards
 from tests import figures
+from tests.training.tiny import flat
 
 
 @pytest.fixture
@@ -46,6 +50,15 @@ def test_a_live_lease_refuses_a_second_job_and_a_dead_one_is_taken_over(bucket, 
     with lock.held(bucket / "run"):
         assert (tmp_path / "bucket/run/.lease").read_text() != left
     assert threading.active_count() <= threads
+
+
+def test_a_weights_file_goes_to_a_bucket_and_comes_back(bucket, tmp_path):
+    model = load_model(Path(__file__).parents[1] / "stored/v1/weights.safetensors")
+    write_weights("gs://bucket/models/model.safetensors", model)
+    assert [path.name for path in (tmp_path / "bucket/models").iterdir()] == ["model.safetensors"]
+    np.testing.assert_array_equal(
+        flat(load_model("gs://bucket/models/model.safetensors").variables), flat(model.variables)
+    )
 
 
 def test_a_set_in_a_bucket_gives_the_same_batches_through_parallel_reads(bucket, tmp_path):

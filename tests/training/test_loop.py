@@ -12,7 +12,7 @@ from data_prep import builder
 from experiments import configs, evaluate
 from refinet_jax.geometry.skeletons import ITOP15, from_joints
 from refinet_jax.io.weights import write_weights
-from refinet_jax.training import evaluation, lock, loop
+from refinet_jax.training import checkpoints, evaluation, lock, loop
 from refinet_jax.training.checkpoints import best_steps, read_run
 from refinet_jax.training.saving import Saving
 from tests import figures
@@ -65,7 +65,8 @@ def test_pruning_keeps_the_newest_and_the_best(run, tmp_path):
     assert best_steps(tmp_path) == {"b": 6}
 
 
-def test_a_checkpoint_that_was_cut_short_in_a_bucket_is_passed_over_and_replaced(run, nearly_done):
+def test_a_checkpoint_that_was_cut_short_in_a_bucket_is_passed_over_and_replaced(run, nearly_done, monkeypatch):
+    monkeypatch.setattr(checkpoints, "in_bucket", lambda _: True)
     shutil.copytree(run / "b/20", nearly_done / "b/20", ignore=shutil.ignore_patterns("commit_success.txt", "d"))
     assert best_steps(nearly_done) == {"b": 18}
     loop.train(CONFIG, DATA, nearly_done)
