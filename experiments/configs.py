@@ -57,7 +57,7 @@ CONFIGS = {
         },
         ITOP15,
     ),
-    "finetune": Config({"pose": Stage(Pose(), _muon(32, 2000, 5e-4))}, initial="default"),
+    "finetune": Config({"pose": Stage(Pose(), _muon(32, 700, 5e-4))}, initial="default"),
     "default": Config(
         {"pose": Stage(Pose(), _muon(64, 17_000, 3e-3)), "finder": Stage(Finder(), _muon(32, 8_000, 4e-3))}
     ),

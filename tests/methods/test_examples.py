@@ -106,7 +106,8 @@ def test_the_finder_returns_the_centres_that_its_targets_vote_for():
 
 def test_detectors_make_each_kind_of_mistake():
     points = np.random.default_rng(0).uniform(-3, 3, (26, 2)).astype(np.float32)
-    detect = jax.jit(jax.vmap(lambda key: mistakes.detect(key, BODY26, points, np.arange(26) != 9)))
+    joints, intrinsics = np.column_stack([points, np.ones(26)]), np.float32([1, 1, 0, 0])  # a pixel is a metre
+    detect = jax.jit(jax.vmap(lambda key: mistakes.detect(key, BODY26, joints, np.arange(26) != 9, intrinsics)))
     found = np.asarray(detect(jax.random.split(jax.random.key(0), 2000)))
     errors, crossed = (np.linalg.norm(found - truth, axis=-1) for truth in (points, points[BODY26.mirror]))
     swapped = (crossed < errors)[:, BODY26.limbs].sum(axis=1)

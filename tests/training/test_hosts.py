@@ -7,7 +7,7 @@ from tests import figures
 from tests.training import processes
 from tests.training.tiny import METHODS
 
-NAMES = ["b", *(name for name in METHODS if name != "b")] if processes.LONG else ["b", "voting"]
+NAMES = ["b", *(name for name in METHODS if name != "b")] if processes.LONG else ["b"]
 
 
 def tagged(number):

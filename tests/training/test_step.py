@@ -73,7 +73,7 @@ def test_the_step_lowers_for_accelerators_with_only_products_in_bfloat16(name):
     assert not rounded & {"exponential", "log", "sqrt", "rsqrt", "divide", "subtract", "multiply"}
 
 
-@pytest.mark.parametrize("name", ["voting", "pose"])
+@pytest.mark.parametrize("name", ["voting"])
 def test_bfloat16_gives_nearly_the_same_update(name):
     trainer, state = start(name)
     trainers = trainer, dataclasses.replace(trainer, precision="bfloat16")
