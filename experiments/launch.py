@@ -1,9 +1,7 @@
 """How the jobs that may run in many processes start and end."""
 
 import atexit
-import ctypes
 import os
-import platform
 import signal
 import sys
 import time
@@ -14,22 +12,11 @@ import jax
 from absl import flags
 
 from data_prep import job
-from data_prep.workers import cores
 from refinet_jax.errors import InputError
-from refinet_jax.training import hosts
+from refinet_jax.training import allocator, hosts
 from refinet_jax.training.saving import Stopped
 
-_FEW_CORES = 16
 _RESUME = "the same command resumes from the last checkpoint"
-
-
-def _keep_freed_memory() -> None:
-    """Stops glibc from giving each step's scratch memory back to the kernel, which costs a sixth of a CPU step."""
-    # The threads of a large host would queue for the one arena that this takes.
-    if platform.libc_ver()[0] == "glibc" and cores() <= _FEW_CORES:
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _join(given: flags.FlagValues) -> None:
@@ -65,7 +52,7 @@ def launch(main: Callable[[], None], resumes: bool = True) -> None:
     flags.DEFINE_integer("process", None, "With --coordinator: this one's number, from 0.", **shown)
 
     def joined() -> None:
-        _keep_freed_memory()
+        allocator.keep_freed_memory()
         _join(flags.FLAGS)
         try:
             main()

@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+import math
 from collections.abc import Mapping, Sequence
 
 from etils import epath
@@ -75,6 +76,7 @@ class Plot:
             else:
                 height = 0.8 / len(panel.series)
                 for number, (name, values) in enumerate(panel.series.items()):
+                    values = [math.nan if value is None else value for value in values]  # nothing was predicted
                     axes.barh(
                         [row - 0.4 + height * (number + 0.5) for row in range(len(values))], values, height, label=name
                     )

@@ -16,7 +16,7 @@ from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.methods.base import Variables
 from refinet_jax.methods.pipeline import Model, Module
 from refinet_jax.records import Batch, Source
-from refinet_jax.training import evaluation, hosts, lock
+from refinet_jax.training import allocator, evaluation, hosts, lock
 from refinet_jax.training.checkpoints import FINISHED, Checkpoints, check_run
 from refinet_jax.training.config import Config, Schedule, Stage
 from refinet_jax.training.feed import Feed
@@ -160,6 +160,15 @@ def _check_finite(values: object, name: str, step: int) -> None:
         )
 
 
+def _compiled(trainer: Trainer, state: State, batch: Batch) -> Callable[[State, Batch], tuple[State, Losses]]:
+    update = trainer.parallel_step(hosts.devices()).lower(state, batch).compile()
+    memory = update.memory_analysis()
+    if jax.default_backend() != "cpu" or not memory or memory.temp_size_in_bytes < allocator.LARGE_STEP_BYTES:
+        return update
+    allocator.return_large_blocks()
+    return lambda *arguments: jax.block_until_ready(update(*arguments))  # never two steps' memory at once
+
+
 def _train_module(
     trainer: Trainer, state: State, store: Checkpoints, data: Source, validate: Validate, saver: Saver
 ) -> State:
@@ -175,10 +184,11 @@ def _train_module(
     if not schedule.steps:
         save()
         return state
-    update, rate = trainer.parallel_step(hosts.devices()), schedule.rate(schedule.steps)
+    update, rate = None, schedule.rate(schedule.steps)
     recent: list[Losses] = []
     with Feed(data, schedule, done) as feed, Progress(store.folder, done, schedule.steps) as progress:
         for step, batch in zip(range(done + 1, schedule.steps + 1), feed, strict=False):
+            update = update or _compiled(trainer, state, batch)
             state, losses = update(state, batch)
             # Waiting for the step before this one keeps one step in flight, and no more.
             jax.block_until_ready(recent[-1:])

@@ -24,7 +24,7 @@ def test_a_report_holds_each_table_twice_and_each_plot(tmp_path):
     table = report.Table("one", "One", ["Method", "error, mm"], [["a, b", 12.3456], ["c", None]])
     panels = [
         report.Curves("x", "y", [1, 2], {"ours": [3, 4]}, 2),
-        report.Bars("y", ["a"], {"ours": [1], "paper": [2]}),
+        report.Bars("y", ["a"], {"ours": [1], "paper": [None]}),
     ]
     report.write(epath.Path(tmp_path), "# Title", [table, report.Plot("two", "Two", panels)])
     assert rows(tmp_path / "one.csv") == [["Method", "error, mm"], ["a, b", "12.346"], ["c", ""]]
