@@ -10,10 +10,8 @@ from experiments import configs
 from experiments.tables import refinet, report, voting
 from experiments.tables.study import Study
 from tests import figures
-from tests.training.processes import LONG
+from tests.training.processes import long
 from tests.training.test_rgbd import DETECTOR, VOTING, colored
-
-long = pytest.mark.skipif(not LONG, reason="trains many models; set LONG_TESTS=1")
 
 
 def rows(path):

@@ -9,9 +9,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 TIMEOUT = 1800
 LONG = bool(os.environ.get("LONG_TESTS"))
 """Whether to run the forms of these tests that take too long for every change."""
+long = pytest.mark.skipif(not LONG, reason="slow; set LONG_TESTS=1")
 
 
 class Process(subprocess.Popen):

@@ -70,6 +70,7 @@ def test_kills_lose_no_finished_checkpoint_and_change_no_weight(folder):
     assert not any(workdir.glob("b/b/*tmp"))
 
 
+@processes.long
 def test_sigterm_to_one_process_saves_and_another_device_count_goes_on(folder):
     workdir, arguments = folder / "stopped", ARGUMENTS[:2]
     with processes.job(workdir, *arguments, **PAIR) as started:

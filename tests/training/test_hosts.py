@@ -49,6 +49,7 @@ def test_one_process_writes_logs(runs):
     assert len(list((runs[0] / "four/b/b/logs").iterdir())) == 1
 
 
+@processes.long
 def test_a_refusal_ends_every_process(runs):
     with processes.job(runs[0] / "four", "--methods=b", "--steps=4", processes=2, devices=2) as started:
         for status, text in (process.ended() for process in started):

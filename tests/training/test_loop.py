@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 import jax
 import numpy as np
@@ -14,7 +15,7 @@ from refinet_jax.geometry.skeletons import ITOP15, from_joints
 from refinet_jax.io.weights import write_weights
 from refinet_jax.training import checkpoints, evaluation, lock, loop
 from refinet_jax.training.checkpoints import best_steps, read_run
-from refinet_jax.training.saving import Saving
+from refinet_jax.training.saving import Saving, Stopped
 from tests import figures
 
 CONFIG = configs.named("refinet_b").overridden(["steps=20", "batch_size=16"])
@@ -51,6 +52,21 @@ def test_a_resumed_run_ends_with_the_same_weights_and_saves_on_time(run, nearly_
     loop.train(CONFIG, DATA, nearly_done, saving=Saving(seconds=0))
     assert {path.name for path in (nearly_done / "b").iterdir()} == {"18", "19", "20", "logs"}
     jax.tree.map(np.testing.assert_array_equal, *(read_run(each).modules["b"].variables for each in (run, nearly_done)))
+
+
+def test_sigterm_saves_at_once_and_the_run_goes_on_to_the_same_end(run, nearly_done):
+    class Preempted(figures.Figures):
+        def batches(self, size, seed, start=0, rows=slice(None)):
+            if start:
+                signal.raise_signal(signal.SIGTERM)
+            return super().batches(size, seed, start, rows)
+
+    with pytest.raises(Stopped, match="saved step 19"):
+        loop.train(CONFIG, Preempted(), nearly_done)
+    spreads = (read_run(nearly_done, {"b": step}).modules["b"].spread for step in (18, 19))
+    np.testing.assert_array_equal(*spreads)
+    loop.train(CONFIG, DATA, nearly_done)
+    jax.tree.map(np.testing.assert_array_equal, *(read_run(each).variables for each in (run, nearly_done)))
 
 
 def test_pruning_keeps_the_newest_and_the_best(run, tmp_path):

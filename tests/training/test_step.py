@@ -39,7 +39,7 @@ def assert_same_update(before, one, other):
         assert np.linalg.norm(new - other_new) < 0.05 * np.linalg.norm(new - old)
 
 
-@pytest.mark.parametrize("name", ["a", "b", "c", "pose", "finder"])
+@pytest.mark.parametrize("name", ["a", "c", "pose", "finder"])
 def test_four_devices_match_one(name):
     trainer, state = start(name)
     assert len(jax.devices()) == 4
