@@ -36,7 +36,8 @@ def _by_slices(grid: Grid, kernel: Kernel) -> Grid:
 
 
 def conv(grid: Grid, kernel: Kernel) -> Grid:
-    return jax.lax.platform_dependent(grid, kernel, cpu=_by_slices, default=plain_conv)
+    # The stacked slices are three grids' worth, and quick to stack again for the gradient.
+    return jax.lax.platform_dependent(grid, kernel, cpu=jax.checkpoint(_by_slices), default=plain_conv)
 
 
 def conv_where(grid: Grid, kernel: Kernel, wanted: Bool[Array, "B S S S"], then: Callable[[Array], Array]) -> Grid:
