@@ -1,6 +1,7 @@
 """Metric 3D human pose from a depth camera."""
 
 from refinet_jax.adapters import from_mediapipe, from_rtmlib, from_ultralytics
+from refinet_jax.compiled import keep_compiled
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import Estimator, Poses, load
 from refinet_jax.geometry.camera import Camera
@@ -18,6 +19,7 @@ __all__ = [
     "from_mediapipe",
     "from_rtmlib",
     "from_ultralytics",
+    "keep_compiled",
     "load",
     "track",
 ]

@@ -9,6 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+import jax
+
+from refinet_jax.compiled import keep_compiled
 from refinet_jax.errors import InputError, one_line_errors
 from refinet_jax.io.images import silence_pillow
 
@@ -169,6 +172,10 @@ def _with_notes(message: str, error: BaseException) -> str:
 
 def main(argv: Sequence[str] | None = None) -> None:
     silence_pillow()
+    if argv is None:  # The process is the command's own.
+        keep_compiled()
+        # On Intel processors XLA logs a false alarm for each cached program: github.com/openxla/xla/issues/44565
+        jax.config.update("jax_logging_level", jax.config.values["jax_logging_level"] or "CRITICAL")
     with one_line_errors():
         try:
             _run(argv)

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int, Num, UInt8
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from refinet_jax import body_size, scale_check
 from refinet_jax.errors import InputError
@@ -22,6 +21,7 @@ from refinet_jax.io.paths import in_bucket
 from refinet_jax.io.weights import read_weights
 from refinet_jax.methods.base import Frame
 from refinet_jax.methods.pipeline import METHODS, Model
+from refinet_jax.runner import Runner
 from refinet_jax.upright import upright
 
 _SHIPPED = Path(__file__).parent / "weights"
@@ -100,19 +100,39 @@ def _checked_keypoints(keypoints: ArrayLike, camera: Camera) -> tuple[Float[np.n
 
 
 class Estimator:
-    """A model that is ready to run. It compiles on its first frame of each size and depth type."""
+    """A model that is ready to run. It compiles on its first frame of each size and depth type, or in `warm_up`."""
 
     def __init__(self, model: Model, check_scale: bool = True) -> None:
         self.check_scale = check_scale
         """Whether a depth unit, intrinsics or keypoints that plainly do not fit the frame are refused."""
         self.skeleton = model.skeleton
         self.uses_color = model.uses_color
-        self.pipeline = model.pipeline
-        self.modules = tuple(name for name, _ in self.pipeline.methods)
+        self.runner = Runner(model)
+        self.modules = tuple(name for name, _ in self.runner.pipeline.methods)
         if self.modules == ("finder",):
             raise InputError("a finder alone gives no joints: the model also needs its pose module")
         self._spread = model.modules[self.modules[-1]].spread
-        self.variables = jax.device_put(model.variables)
+
+    def warm_up(self, camera: Camera, skeleton: Skeleton | str | None = None, dtype: DTypeLike = np.uint16) -> None:
+        """Compiles all that a stream can need, so that no later frame stalls.
+
+        Args:
+            camera: the stream's camera.
+            skeleton: its keypoints' joints, as in a call. Leave it out for a stream with no keypoints.
+            dtype: its depth maps' type.
+        """
+        view, image = upright(camera), camera.color or camera
+        depth = view.depth(_checked_depth(np.zeros((camera.height, camera.width), dtype), camera))
+        color = view.color(np.zeros((image.height, image.width, 3), np.uint8), depth) if self.uses_color else None
+        if skeleton is None:
+            self._without_keypoints(depth, view.camera, color)
+            detected = None
+        else:
+            source = skeletons.by_name(skeleton, self.skeleton) if isinstance(skeleton, str) else skeleton
+            detected = _Detected(np.full((1, len(source), 2), np.nan), np.zeros(1), source)
+            self._run(depth, view.camera, detected, color)
+        if self.check_scale:  # It looks again at a frame that seems odd.
+            default_estimator(False)._run(depth, view.camera, detected)
 
     def __call__(
         self,
@@ -178,7 +198,7 @@ class Estimator:
         if not self.check_scale or ("pose" in self.modules and self._surest(poses).ordinary):
             return poses
 
-        def look(depth: Num[np.ndarray, "H W"], camera: Camera) -> scale_check.Sighting:
+        def look(depth: scale_check.Depth, camera: Camera) -> scale_check.Sighting:
             return default_estimator(False)._surest(default_estimator(False)._run(depth, camera, detected))
 
         apparent = None
@@ -196,14 +216,11 @@ class Estimator:
         """The model on an upright pinhole frame."""
         frame = Frame(depth, camera.intrinsics, color)  # type: ignore[arg-type]
         if detected is None:
-            people = jax.device_get(self.pipeline.from_depth(self.variables, frame))
+            people = self.runner.from_depth(frame)
             confidence = people.presence / (people.sigma.mean(axis=1) + 1e-3)
         else:
-            pixels, scores, source = detected
-            padded = np.zeros((MAX_PEOPLE, *pixels.shape[1:]), np.float32)
-            padded[: len(pixels)] = pixels
-            people = jax.device_get(self.pipeline.from_keypoints(source, self.variables, frame, padded, len(pixels)))
-            confidence = people.presence[: len(pixels)] * scores
+            people = self.runner.from_keypoints(detected.skeleton, frame, detected.pixels)
+            confidence = people.presence * detected.scores
         index = np.argsort(-confidence, kind="stable")[: np.count_nonzero(confidence > 0)]
         xyz, sigma, measured = people.xyz[index], people.sigma[index], people.measured[index]
         spread = np.where(measured, self._spread[1], self._spread[0])

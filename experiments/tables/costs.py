@@ -9,7 +9,7 @@ import numpy as np
 from refinet_jax.estimator import Estimator
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.methods.base import Frame
-from refinet_jax.methods.pipeline import Model
+from refinet_jax.methods.pipeline import Model, Pipeline
 from refinet_jax.training import shards
 
 _FRAMES = 200
@@ -26,9 +26,8 @@ def measure(model: Model, data_dir: str) -> list[float | None]:
         began = time.perf_counter()
         estimator(depth, camera, keypoints, layout.skeleton)
         times.append(time.perf_counter() - began)
-    pipeline, frame = estimator.pipeline, Frame(depth, camera.intrinsics)  # type: ignore[arg-type]
-    call = jax.jit(lambda *inputs: pipeline.from_keypoints(layout.skeleton, *inputs, 1))
-    memory = call.lower(estimator.variables, frame, pixels).compile().memory_analysis()
+    frame = Frame(depth, camera.intrinsics)  # type: ignore[arg-type]
+    memory = estimator.runner.compiled(Pipeline.from_keypoints, (layout.skeleton,), frame, pixels[0]).memory_analysis()
     parameters = sum(x.size for each in model.variables.values() for x in jax.tree.leaves(each["params"]))
     megabytes = memory and (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / 1e6
     return [parameters / 1e6, megabytes, 1000 * float(np.median(times))]

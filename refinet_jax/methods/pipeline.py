@@ -1,19 +1,18 @@
-"""A model: some modules in their fixed order, and the one compiled call that takes a frame through them."""
+"""A model: some modules in their fixed order, and the steps that take a person through them."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.boxes import Heatmaps
 from refinet_jax.geometry.skeletons import Skeleton, convert, reachable
-from refinet_jax.methods.base import Estimate, Frame, Network, Variables, distance, known, uses_color
+from refinet_jax.methods.base import Estimate, Frame, Network, Variables, known, uses_color
 from refinet_jax.methods.detector import Detector
 from refinet_jax.methods.finder import Finder
 from refinet_jax.methods.lifter import Lifter
@@ -39,7 +38,6 @@ _FAMILIES = ({"a", "b", "c"}, {"lifter"}, {"voting"}, {"finder", "pose"})
 MOST_FOUND = 16
 """The most people that the finder reports in a frame."""
 
-_SAME_PERSON = 0.25  # Poses whose middles are nearer than this, in metres, are one person found twice.
 # The probability of a person that is asked for when a detector has seen one, and when only the finder has.
 _LEAST_PRESENCE_WITH_KEYPOINTS, _LEAST_PRESENCE = 0.05, 0.5
 _LEAST_PEAK = 0.05  # A heatmap with nothing higher is a missing keypoint.
@@ -109,20 +107,24 @@ class Model:
         return {name: module.variables for name, module in self.modules.items()}
 
 
-class People(NamedTuple):
-    """Padded; the slots that hold nobody have no presence."""
-
-    xyz: Float[Array, "P J 3"]
-    sigma: Float[Array, "P J"]
+class Person(NamedTuple):
+    xyz: Float[Array, "*P J 3"]
+    sigma: Float[Array, "*P J"]
     """NaN where no module gives one."""
-    doubt: Float[Array, "P J"]
-    measured: Array
-    presence: Float[Array, "P"]
+    doubt: Float[Array, "*P J"]
+    measured: Bool[Array, "*P J"]
+    presence: Float[Array, "*P"]
+    """Zero for nobody."""
+
+
+def _person(found: Estimate, believed: Bool[Array, ""]) -> Person:
+    presence = jnp.where(believed & known(found.xyz).any(), found.presence, 0)
+    return Person(found.xyz, found.sigma, jnp.full_like(found.sigma, found.doubt), found.measured, presence)
 
 
 @dataclasses.dataclass(frozen=True)
 class Pipeline:
-    """A model without its variables. Its calls compile once for each image size, however many people there are."""
+    """A model without its variables. Its steps are pure functions of one person."""
 
     skeleton: Skeleton
     methods: tuple[tuple[str, Any], ...]
@@ -144,7 +146,6 @@ class Pipeline:
                 estimate = method.refine(self._network(variables, name), self.skeleton, frame, estimate)
         return estimate
 
-    @functools.partial(jax.jit, static_argnums=(0, 1))
     def start(self, source: Skeleton, variables: dict, frame: Frame, pixels: Float[Array, "K 2"]) -> Estimate:
         """A person's first pose: their keypoints, or what the detector sees where the keypoints are."""
         detector = dict(self.methods).get("detector")
@@ -158,44 +159,18 @@ class Pipeline:
         values = values.at[..., own].set(heatmaps.values[..., self.detected.indices(self.skeleton.joints)])
         return place(frame, peaks)._replace(heatmaps=Heatmaps(values, heatmaps.box))
 
-    def _each(self, person: Callable[[Array], Estimate], count: Array, slots: int, least: float) -> People:
-        def add(slot: Array, people: People) -> People:
-            found = person(slot)
-            presence = jnp.where(known(found.xyz).any() & (found.presence >= least), found.presence, 0)
-            row = People(found.xyz, found.sigma, jnp.asarray(found.doubt), found.measured, presence)
-            return jax.tree.map(lambda rows, new: rows.at[slot].set(new), people, row)
+    def from_keypoints(self, source: Skeleton, variables: dict, frame: Frame, pixels: Float[Array, "K 2"]) -> Person:
+        """The person at `pixels`, which are in the `source` skeleton with NaN for missing."""
+        found = self._refine(variables, frame, self.start(source, variables, frame, pixels))
+        return _person(found, found.presence >= _LEAST_PRESENCE_WITH_KEYPOINTS)
 
-        shape = (slots, len(self.skeleton))
-        nobody = People(
-            jnp.zeros((*shape, 3)), jnp.zeros(shape), jnp.zeros(shape), jnp.zeros(shape, bool), jnp.zeros(slots)
-        )
-        return jax.lax.fori_loop(0, count, add, nobody)
+    def find(self, variables: dict, frame: Frame) -> Float[Array, "MOST_FOUND 3"]:
+        """Where the finder sees people, and then NaN."""
+        return dict(self.methods)["finder"].find(self._network(variables, "finder"), frame, MOST_FOUND)
 
-    @functools.partial(jax.jit, static_argnums=(0, 1))
-    def from_keypoints(
-        self, source: Skeleton, variables: dict, frame: Frame, pixels: Float[Array, "P K 2"], count: Int[Array, ""]
-    ) -> People:
-        """The first `count` people of `pixels`, which are in the `source` skeleton with NaN for missing."""
-
-        def person(slot: Array) -> Estimate:
-            return self._refine(variables, frame, self.start(source, variables, frame, pixels[slot]))
-
-        return self._each(person, count, len(pixels), _LEAST_PRESENCE_WITH_KEYPOINTS)
-
-    @functools.partial(jax.jit, static_argnums=0)
-    def from_depth(self, variables: dict, frame: Frame) -> People:
-        """Everybody whom the finder sees and the pose module confirms, each from a second, re-centred look."""
-        centres = dict(self.methods)["finder"].find(self._network(variables, "finder"), frame, MOST_FOUND)
+    def from_centre(self, variables: dict, frame: Frame, centre: Float[Array, "3"]) -> Person:
+        """The person whom the finder saw at `centre`, from a look there and a second, re-centred one."""
         blank = place(frame, jnp.full((len(self.skeleton), 2), jnp.nan))
-
-        def person(slot: Array) -> Estimate:
-            start = blank._replace(xyz=jnp.broadcast_to(centres[slot], blank.xyz.shape))
-            found = jax.lax.fori_loop(0, 2, lambda _, estimate: self._refine(variables, frame, estimate), start)
-            return found._replace(presence=found.presence * (found.sigma.min() < _SUREST_JOINT))
-
-        people = self._each(person, known(centres).sum(), MOST_FOUND, _LEAST_PRESENCE)
-        middles = people.xyz.mean(axis=1)
-        doubt = jnp.where(people.presence > 0, people.sigma.mean(axis=1), jnp.inf)
-        rank = doubt.argsort().argsort()
-        repeated = ((distance(middles[:, None] - middles) < _SAME_PERSON) & (rank < rank[:, None])).any(axis=1)
-        return people._replace(presence=jnp.where(repeated, 0, people.presence))
+        start = blank._replace(xyz=jnp.broadcast_to(centre, blank.xyz.shape))
+        found = jax.lax.fori_loop(0, 2, lambda _, estimate: self._refine(variables, frame, estimate), start)
+        return _person(found, (found.presence >= _LEAST_PRESENCE) & (found.sigma.min() < _SUREST_JOINT))

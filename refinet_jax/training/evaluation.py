@@ -127,7 +127,7 @@ def run(estimator: Estimator, layout: Layout, batches: Iterable[Batch], start: s
     source = layout.keypoint_skeleton if start == "detector" else layout.skeleton
     if source is None:
         raise InputError("these records hold no detector keypoints: build the set with some, or start from noise")
-    rows = []
+    rows, runner = [], estimator.runner
     for number, record in zip(range(sys.maxsize)[hosts.rows_of_set()], _records(batches), strict=False):
         fx, fy, cx, cy = record["intrinsics"].tolist()
         camera = Camera(fx, fy, cx, cy, layout.width, layout.height)
@@ -136,7 +136,7 @@ def run(estimator: Estimator, layout: Layout, batches: Iterable[Batch], start: s
             arrays["pixels"] = to_pixels(record["keypoints"], camera)
         salt = np.random.SeedSequence([seed, number]).generate_state(1)[0]
         keypoints, labels, lifted = jax.device_get(
-            _prepare(start, layout.skeleton, source, estimator.pipeline, estimator.variables, arrays, salt)
+            _prepare(start, layout.skeleton, source, runner.pipeline, runner.variables, arrays, salt)
         )
         color = record["color"] if estimator.uses_color else None
         poses = estimator(record["depth"], camera, None if start == "none" else keypoints, source, color)

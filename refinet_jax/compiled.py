@@ -1,0 +1,93 @@
+"""Compiles a model's steps, once in a process or, after `keep_compiled`, once on a machine."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+import re
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import flax
+import jax
+
+# XLA's default CPU kernels pack their weights and wake their threads on every call, which small layers do not repay.
+_FOR_SMALL_LAYERS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
+
+_traces: Path | None = None
+
+
+def keep_compiled() -> None:
+    """Keeps compiled models on disk, so that later starts are quick. Call it before anything else that uses JAX.
+
+    It turns on JAX's compilation cache for the whole process. If the folder cannot be made, nothing is kept.
+    """
+    global _traces
+    if not jax.config.values["jax_enable_compilation_cache"]:
+        return
+    with contextlib.suppress(OSError, RuntimeError):  # The second is for a user with no home.
+        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = root / "refinet-jax" / _digest(_processor())[:16]
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if jax.config.values["jax_compilation_cache_dir"] is None:
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+            warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+        _traces = folder
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
+
+
+def _processor() -> str:
+    """Tells apart machines that share a home folder and cannot run each other's code."""
+    info = Path("/proc/cpuinfo")
+    features = info.exists() and re.search(r"^(flags|Features)\s*:.*", info.read_text(), re.MULTILINE)
+    return features[0] if features else platform.node()
+
+
+@functools.cache
+def _code() -> str:
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    return _digest([hashlib.sha256(b"".join(sources)).hexdigest(), jax.__version__, flax.__version__])
+
+
+def _traced(function: Callable, shapes: tuple, path: Path) -> Callable:
+    """`function` by way of its StableHLO at `path`. JAX's own cache is asked only after tracing, which is slow too."""
+    with contextlib.suppress(Exception):  # Whatever is wrong with the file, it is written again.
+        return jax.export.deserialize(bytearray(path.read_bytes())).call
+    stored = jax.export.export(jax.jit(function))(*shapes).serialize()
+    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        Path(folder, path.name).write_bytes(stored)
+        Path(folder, path.name).replace(path)
+    return jax.export.deserialize(stored).call
+
+
+@functools.lru_cache(64)
+def _compiled(step: Callable, settings: tuple, tree: Any, shapes: tuple, small: bool) -> jax.stages.Compiled:
+    def flat(*leaves: jax.Array) -> list[jax.Array]:
+        return jax.tree.leaves(step(*settings, *jax.tree.unflatten(tree, leaves)))
+
+    function: Callable = flat
+    if _traces:
+        key = _code(), jax.default_backend(), jax.config.values, step.__qualname__, settings, tree, shapes
+        function = _traced(flat, shapes, _traces / f"{_digest(key)}.traced")
+    lowered = jax.jit(function).lower(*shapes)
+    if small and jax.default_backend() == "cpu":
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # A later XLA may not know the options.
+            return lowered.compile(_FOR_SMALL_LAYERS)
+    return lowered.compile()
+
+
+def compiled(step: Callable, settings: tuple, arguments: tuple, small: bool = False) -> jax.stages.Compiled:
+    """`step(*settings, *arguments)` for arguments of these shapes and types. It takes and gives the trees' leaves.
+
+    `settings` are hashable, and their `repr` says all about them. A `small` step runs on one CPU thread.
+    """
+    leaves, tree = jax.tree.flatten(arguments)
+    return _compiled(step, settings, tree, tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves), small)
