@@ -15,8 +15,14 @@ from typing import Any
 import flax
 import jax
 
-# XLA's default CPU kernels pack their weights and wake their threads on every call, which small layers do not repay.
-_FOR_SMALL_LAYERS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
+# On a CPU, XLA gives some kinds of operation to YNNPACK and the rest to Eigen. Eigen is the quicker at convolutions
+# and at small layers.
+_YNNPACK = "xla_cpu_experimental_ynn_fusion_type"
+_FOR_SMALL_LAYERS = {_YNNPACK: "", "xla_cpu_multi_thread_eigen": False}
+FOR_TRAINING = {
+    _YNNPACK: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,  # It takes half as much memory again, for no gain.
+}
 
 _traces: Path | None = None
 
@@ -77,17 +83,20 @@ def _compiled(step: Callable, settings: tuple, tree: Any, shapes: tuple, small: 
     if _traces:
         key = _code(), jax.default_backend(), jax.config.values, step.__qualname__, settings, tree, shapes
         function = _traced(flat, shapes, _traces / f"{_digest(key)}.traced")
-    lowered = jax.jit(function).lower(*shapes)
-    if small and jax.default_backend() == "cpu":
-        with contextlib.suppress(jax.errors.JaxRuntimeError):  # A later XLA may not know the options.
-            return lowered.compile(_FOR_SMALL_LAYERS)
+    return with_cpu_options(jax.jit(function).lower(*shapes), _FOR_SMALL_LAYERS if small else {})
+
+
+def with_cpu_options(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:
+    if options and jax.default_backend() == "cpu":
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # They only tune, and a later XLA may not know them.
+            return lowered.compile(options)
     return lowered.compile()
 
 
 def compiled(step: Callable, settings: tuple, arguments: tuple, small: bool = False) -> jax.stages.Compiled:
     """`step(*settings, *arguments)` for arguments of these shapes and types. It takes and gives the trees' leaves.
 
-    `settings` are hashable, and their `repr` says all about them. A `small` step runs on one CPU thread.
+    `settings` are hashable, and their `repr` says all about them. A `small` step has no large layer.
     """
     leaves, tree = jax.tree.flatten(arguments)
     return _compiled(step, settings, tree, tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves), small)

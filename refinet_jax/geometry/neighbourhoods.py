@@ -5,6 +5,7 @@ met are then a uniform sample, so the search stops when it has enough and costs 
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -21,8 +22,8 @@ _BLOCK = 1 << _BLOCK_BITS
 _ROUNDS = 4
 _CORNERS = np.array([(x, y, z) for x in (-0.5, 0.5) for y in (-0.5, 0.5) for z in (-0.5, 0.5)], np.float32)
 
-_Pick = Callable[[Array, Array], tuple[Array, Array]]
-"""From pixels and depths to a row of three numbers for each, and whether to keep it."""
+_Measure = Callable[[Array, Array, Array], Array]
+"""A value for each pixel, from their columns, rows and depths. These come apart, so that the work is vectorised."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,42 +59,50 @@ class _Window:
         self.depth, self.salt = depth, salt
         size = jnp.array(depth.shape[::-1])
         first, last = jnp.clip(jnp.floor(first), 0, size), jnp.clip(jnp.ceil(last) + 1, 0, size)
-        self.first = jnp.nan_to_num(first).astype(jnp.uint32)
+        self.first = jnp.nan_to_num(first)
         self.width, height = jnp.nan_to_num(jnp.maximum(last - first, 0)).astype(jnp.uint32)
         self.area = self.width * height
         self.bits = 32 - jax.lax.clz(jnp.maximum(self.area, _BLOCK) - 1)
         self.blocks = jnp.where(self.area > 0, jnp.uint32(1) << (self.bits - _BLOCK_BITS), 0)
 
-    def block(self, number: Array) -> tuple[Float[Array, "block 2"], Float[Array, "block"]]:
-        """A block's pixels and their depths, which are NaN for those to skip."""
-        index = _shuffle(number * _BLOCK + jnp.arange(_BLOCK, dtype=jnp.uint32), self.bits, self.salt)
-        row, column = jnp.divmod(index, jnp.maximum(self.width, 1))
-        pixels = (jnp.stack([column, row], axis=-1) + self.first).astype(jnp.float32)
-        return pixels, jnp.where(index < self.area, depth_at(self.depth, pixels[:, 0], pixels[:, 1]), jnp.nan)
+    def block(self, number: Array) -> UInt32[Array, "block"]:
+        """A block's pixels, numbered row by row within the window."""
+        return _shuffle(number * _BLOCK + jnp.arange(_BLOCK, dtype=jnp.uint32), self.bits, self.salt)
 
-    def collect(self, pick: _Pick, most: int) -> tuple[Float[Array, "most 3"], Bool[Array, "most"]]:
-        """The first `most` rows that `pick` keeps, then zeros; and which is which."""
+    def read(self, index: UInt32[Array, "n"]) -> tuple[Float[Array, "n"], Float[Array, "n"], Float[Array, "n"]]:
+        """The pixels' columns, rows and depths, which are NaN past the window's end."""
+        # Integer division is not vectorised. A float's quotient is at most one off, which the remainder shows.
+        number, width = index.astype(jnp.int32), jnp.maximum(self.width, 1).astype(jnp.int32)
+        row = (number / width).astype(jnp.int32)
+        row += (number - row * width >= width).astype(jnp.int32) - (number < row * width)
+        column, row = (number - row * width) + self.first[0], row + self.first[1]
+        return column, row, jnp.where(index < self.area, depth_at(self.depth, column, row), jnp.nan)
+
+    def collect(self, wanted: _Measure, most: int) -> tuple[Float[Array, "most 2"], Float[Array, "most"], Array]:
+        """The first `most` pixels that are `wanted` and their depths, then zeros; and which is which."""
 
         def add(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             number, kept, count = state
-            rows, keep = pick(*self.block(number))
+            keep = wanted(*self.read(index := self.block(number)))
             slots = jnp.where(keep, count + jnp.cumsum(keep) - 1, most)
-            return number + 1, kept.at[slots].set(rows, mode="drop"), count + keep.sum()
+            return number + 1, kept.at[slots].set(index, mode="drop"), count + keep.sum()
 
         _, kept, count = jax.lax.while_loop(
             lambda state: (state[0] < self.blocks) & (state[2] < most),
             add,
-            (jnp.uint32(0), jnp.zeros((most, 3)), jnp.int32(0)),
+            (jnp.uint32(0), jnp.zeros(most, jnp.uint32), jnp.int32(0)),
         )
-        return kept, jnp.arange(most) < count
+        mask = jnp.arange(most) < count
+        *pixels, z = (jnp.where(mask, each, 0) for each in self.read(kept))
+        return jnp.stack(pixels, axis=-1), z, mask
 
 
-def _grow(window: _Window, points: Callable[[Array, Array], Array], cubes: Cubes) -> Float[Array, ""]:
+def _grow(window: _Window, least_side: _Measure, cubes: Cubes) -> Float[Array, ""]:
     sides = jnp.array(cubes.sides)
 
     def count(state: tuple[Array, Array]) -> tuple[Array, Array]:
         number, counts = state
-        return number + 1, counts + _inside(points(*window.block(number)), sides[:, None, None]).sum(axis=1)
+        return number + 1, counts + (least_side(*window.read(window.block(number))) <= sides[:, None]).sum(axis=1)
 
     _, counts = jax.lax.while_loop(
         lambda state: (state[0] < window.blocks) & (state[1][0] < cubes.fewest),
@@ -101,10 +110,6 @@ def _grow(window: _Window, points: Callable[[Array, Array], Array], cubes: Cubes
         (jnp.uint32(0), jnp.zeros(len(sides), jnp.int32)),
     )
     return jnp.where(counts >= cubes.fewest, sides, sides[-1]).min()
-
-
-def _inside(points: Float[Array, "n 3"], side: Array) -> Bool[Array, "*sides n"]:
-    return (2 * jnp.abs(points) <= side).all(axis=-1)
 
 
 def sample_neighbourhoods(
@@ -117,14 +122,14 @@ def sample_neighbourhoods(
             corners = pixel_from_camera(joint + _CORNERS * side, intrinsics)
             return _Window(depth, corners.min(axis=0), corners.max(axis=0), salt)
 
-        def points(pixels: Array, z: Array) -> Array:
-            return camera_from_pixel(pixels, z, intrinsics) - joint
+        def least_side(column: Array, row: Array, z: Array) -> Array:
+            """Of the cube that holds each pixel's point."""
+            x, y = ((at - intrinsics[2 + axis]) * z / intrinsics[axis] for axis, at in enumerate((column, row)))
+            return 2 * functools.reduce(jnp.maximum, (jnp.abs(at - joint[axis]) for axis, at in enumerate((x, y, z))))
 
-        def pick(pixels: Array, z: Array) -> tuple[Array, Array]:
-            return points(pixels, z), _inside(points(pixels, z), side)
-
-        side = _grow(window(cubes.sides[-1]), points, cubes)
-        return Neighbourhoods(*window(side).collect(pick, cubes.most), side)
+        side = _grow(window(cubes.sides[-1]), least_side, cubes)
+        pixels, z, mask = window(side).collect(lambda *pixel: least_side(*pixel) <= side, cubes.most)
+        return Neighbourhoods(jnp.where(mask[:, None], camera_from_pixel(pixels, z, intrinsics) - joint, 0), mask, side)
 
     return jax.vmap(sample)(joints, jax.random.bits(key, (len(joints), _ROUNDS), jnp.uint32))
 
@@ -133,9 +138,5 @@ def sample_box(
     depth: Depth, first: Array, last: Array, z: Float[Array, ""], reach: float, key: PRNGKeyArray, most: int
 ) -> tuple[Float[Array, "most 2"], Float[Array, "most"], Bool[Array, "most"]]:
     """A uniform sample of the pixels from `first` to `last` that lie within `reach` of `z`; their depths; a mask."""
-
-    def pick(pixels: Array, depths: Array) -> tuple[Array, Array]:
-        return jnp.column_stack([pixels, depths]), jnp.abs(depths - z) <= reach
-
-    rows, mask = _Window(depth, first, last, jax.random.bits(key, (_ROUNDS,), jnp.uint32)).collect(pick, most)
-    return rows[:, :2], rows[:, 2], mask
+    window = _Window(depth, first, last, jax.random.bits(key, (_ROUNDS,), jnp.uint32))
+    return window.collect(lambda column, row, depths: jnp.abs(depths - z) <= reach, most)

@@ -13,12 +13,16 @@ def _numbers(cells: Int[Array, "B *n 3"], side: int) -> Int[Array, "B *n"]:
     return ((example * side + cells[..., 0]) * side + cells[..., 1]) * side + cells[..., 2]
 
 
+def _nearest(unit: Float[Array, "B N 3"], side: int) -> Int[Array, "B N"]:
+    return _numbers(jnp.round(jnp.clip(unit, 0, 1) * (side - 1)).astype(jnp.int32), side)
+
+
 def voxelise(
     features: Float[Array, "B N C"], unit: Float[Array, "B N 3"], mask: Bool[Array, "B N"], side: int
 ) -> Float[Array, "B side side side C"]:
     """The mean features of the points nearest to each cell, or zero. Padding counts for nothing."""
     batch, _, channels = features.shape
-    cells = _numbers(jnp.round(jnp.clip(unit, 0, 1) * (side - 1)).astype(jnp.int32), side).ravel()
+    cells = _nearest(unit, side).ravel()
     counts = jnp.zeros(batch * side**3).at[cells].add(mask.ravel() * 1.0)
     shares = features.reshape(-1, channels) * (mask.ravel() / jnp.maximum(counts[cells], 1))[:, None]
     return jnp.zeros((batch * side**3, channels)).at[cells].add(shares).reshape(batch, side, side, side, channels)
@@ -39,11 +43,20 @@ def read_back(grid: Float[Array, "B S S S C"], unit: Float[Array, "B N 3"]) -> F
     return sum(corners, jnp.zeros(()))
 
 
+def _marked(cells: Int[Array, "B N k"], mask: Bool[Array, "B N"], side: int) -> Bool[Array, "B side side side"]:
+    size = len(cells) * side**3
+    marks = jnp.zeros(size, bool).at[jnp.where(mask[..., None], cells, size)].set(True, mode="drop")
+    return marks.reshape(-1, side, side, side)
+
+
+def cells_filled(unit: Float[Array, "B N 3"], mask: Bool[Array, "B N"], side: int) -> Bool[Array, "B side side side"]:
+    """The cells that `voxelise` puts real points in."""
+    return _marked(_nearest(unit, side)[..., None], mask, side)
+
+
 def cells_read(unit: Float[Array, "B N 3"], mask: Bool[Array, "B N"], side: int) -> Bool[Array, "B side side side"]:
     """The cells that `read_back` looks at for the real points."""
-    size = len(unit) * side**3
-    cells = jnp.where(mask[..., None], _corners(unit, side)[0], size)
-    return jnp.zeros(size, bool).at[cells].set(True, mode="drop").reshape(-1, side, side, side)
+    return _marked(_corners(unit, side)[0], mask, side)
 
 
 def with_neighbours(cells: Bool[Array, "B S S S"]) -> Bool[Array, "B S S S"]:

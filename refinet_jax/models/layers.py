@@ -102,8 +102,9 @@ def moments_of(
     weights = jnp.ones((len(rows), 1)) if mask is None else mask.repeat(len(rows) // mask.size)[:, None] * 1.0
     count = training.total(weights.sum())
     mean = training.total((weights * rows).sum(axis=0)) / jnp.maximum(count, 1)
-    squares = training.total((weights * jnp.square(rows - mean)).sum(axis=0))
-    return count, mean, squares / jnp.maximum(count, 1)
+    # The squares are least about the mean, so it passes no gradient. The differences are not worth storing.
+    squares = jax.checkpoint(lambda rows, mean: (weights * jnp.square(rows - mean)).sum(axis=0))
+    return count, mean, training.total(squares(rows, jax.lax.stop_gradient(mean))) / jnp.maximum(count, 1)
 
 
 class BatchNorm(nn.Module):

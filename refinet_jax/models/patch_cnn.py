@@ -1,9 +1,21 @@
 """RefiNet's module A: depth patches in, 2D offsets out."""
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from refinet_jax.models.layers import BatchNorm, Conv, DenseBlock, Training, dropout, offset_head
+
+
+def _max_pool(x: Float[Array, "B H W C"]) -> Float[Array, "B h w C"]:
+    """2x2. The gradient of `nn.max_pool` is a scatter, which is slow on a CPU."""
+    for axis in (1, 2):
+        pairs = x.shape[axis] // 2
+        x = jax.lax.slice_in_dim(x, 0, 2 * pairs, axis=axis).reshape(*x.shape[:axis], pairs, 2, *x.shape[axis + 1 :])
+        first, second = jnp.unstack(x, axis=axis + 1)
+        x = jnp.where(first >= second, first, second)
+    return x
 
 
 class _BasicBlock(nn.Module):
@@ -39,7 +51,7 @@ class PatchCNN(nn.Module):
             x, mask = x.reshape(-1, *x.shape[2:], 1), found.ravel()
         outputs = 2 * x.shape[-1]
         x = nn.relu(BatchNorm()(Conv(64, (7, 7), 2, padding=3)(x), training, mask))
-        x = nn.max_pool(x, (2, 2), (2, 2))
+        x = _max_pool(x)
         for features, stride in ((64, 1), (64, 1), (128, 2), (128, 1)):
             x = _BasicBlock(features, stride)(x, training, mask)
         x = x.mean(axis=(1, 2))

@@ -8,7 +8,8 @@ from jaxtyping import Array, Bool, Float
 
 from refinet_jax.geometry import voxels
 from refinet_jax.models.layers import DenseBlock, Statistics, Training, moments_of, offset_head
-from refinet_jax.models.voxel_conv import Grid, conv, conv_where
+from refinet_jax.models.pooling import max_over_points
+from refinet_jax.models.voxel_conv import Cells, Grid, conv, conv_where
 
 _POINT_UNIT, _OFFSET_UNIT = 0.4, 0.2  # metres
 _LEAK = 0.1
@@ -38,15 +39,23 @@ class _VoxelLayer(nn.Module):
     features: int
 
     @nn.compact
-    def __call__(self, grid: Grid, wanted: Bool[Array, "B S S S"], training: Training | None) -> Grid:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (3, 3, 3, grid.shape[-1], self.features))
+    def __call__(
+        self, grid: Grid, wanted: Cells, training: Training | None
+    ) -> tuple[Float[Array, "B S S S F"], Float[Array, "F"]]:
+        """The cells, right at least where `wanted`; and the value of one that has only zeros around it."""
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (3, 3, 3, grid.values.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        if training is None:
-            gain, shift = Statistics(self.features)(None)
-            return conv_where(grid, kernel, wanted, lambda x: nn.leaky_relu((x + bias) * gain + shift, _LEAK))
-        x = conv(grid, kernel) + bias
-        gain, shift = Statistics(self.features)(moments_of(x, training))
-        return nn.leaky_relu(x * gain + shift, _LEAK)
+        moments = None
+        if training is not None:
+            x = conv(grid, kernel)
+            count, mean, variance = moments_of(x, training)
+            moments = count, mean + bias, variance
+        gain, shift = Statistics(self.features)(moments)
+
+        def finish(x: Array | float) -> Array:
+            return nn.leaky_relu((x + bias) * gain + shift, _LEAK)
+
+        return finish(x) if training else conv_where(grid.values, kernel, wanted, finish), finish(0)
 
 
 class _PointVoxel(nn.Module):
@@ -57,10 +66,11 @@ class _PointVoxel(nn.Module):
     def __call__(
         self, x: Float[Array, "B N C"], unit: Float[Array, "B N 3"], mask: Bool[Array, "B N"], training: Training | None
     ) -> Float[Array, "B N F"]:
-        grid, read = voxels.voxelise(x, unit, mask, self.side), voxels.cells_read(unit, mask, self.side)
-        for wanted in (voxels.with_neighbours(read), read):
-            grid = _VoxelLayer(self.features)(grid, wanted, training)
-        return voxels.read_back(grid, unit) + DenseBlock(self.features)(x, training, mask)
+        filled, read = voxels.cells_filled(unit, mask, self.side), voxels.cells_read(unit, mask, self.side)
+        grid = Grid(voxels.voxelise(x, unit, mask, self.side), filled)
+        values, background = _VoxelLayer(self.features)(grid, voxels.with_neighbours(read), training)
+        values, _ = _VoxelLayer(self.features)(Grid(values, voxels.with_neighbours(filled), background), read, training)
+        return voxels.read_back(values, unit) + DenseBlock(self.features)(x, training, mask)
 
 
 class VotingNet(nn.Module):
@@ -87,9 +97,7 @@ class VotingNet(nn.Module):
         for block in self.blocks:
             scales.append(x := _PointVoxel(*block)(x, points / self.span + 0.5, mask, training))
         scales.append(x := DenseBlock(self.wide)(x, training, mask))
-        whole = x * mask[..., None]
-        # The gradient of `max` looks for equal values, and is NaN if the compiler rounds them in two ways.
-        whole = jnp.take_along_axis(whole, whole.argmax(1, keepdims=True), 1)[:, 0] if training else whole.max(axis=1)
+        whole = max_over_points(x * mask[..., None]) if training else (x * mask[..., None]).max(axis=1)
         for width in self.whole:
             whole = DenseBlock(width)(whole, training, mask.any(axis=1))
         # The global feature is the same at every point, so its part of the next layer is multiplied only once.

@@ -4,10 +4,12 @@ import ctypes
 import os
 import platform
 
-LARGE_STEP_BYTES = 1 << 30
-
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
+_NEVER = -1
 _FEW_CORES = 16
+_GAP_BYTES = 1 << 29
+
+LARGE_STEP_BYTES = 2 * _GAP_BYTES
 
 
 def _applies() -> bool:
@@ -16,14 +18,20 @@ def _applies() -> bool:
 
 
 def keep_freed_memory() -> None:
-    """Stops that block from going back to the kernel, which costs a sixth of a step. Call it before threads start."""
+    """Stops that block from going back to the kernel, which can cost half a step. Call it before threads start."""
     if _applies():
-        for option, value in ((_TRIM_THRESHOLD, 2**31 - 1), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
+        for option, value in ((_TRIM_THRESHOLD, _NEVER), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def return_large_blocks() -> None:
-    """Undoes that for a large step. A kept block gets split in time, and the next one then doubles the memory."""
+def prepare_for_large_steps() -> None:
+    """Leaves a gap in the heap for all else. One small block beyond a large one makes the next large one double it.
+
+    The gap costs no memory until it is used.
+    """
     if _applies():
-        ctypes.CDLL(None).mallopt(_MMAP_MAX, 65536)
-        ctypes.CDLL(None).malloc_trim(0)  # what the compiler has freed
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        gap, _fence = libc.malloc(_GAP_BYTES), libc.malloc(_GAP_BYTES)
+        libc.free(ctypes.c_void_p(gap))
+        libc.malloc_trim(0)  # what the compiler has freed

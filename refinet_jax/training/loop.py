@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from etils import epath
 
+from refinet_jax.compiled import FOR_TRAINING, with_cpu_options
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import Estimator
 from refinet_jax.geometry import skeletons
@@ -161,11 +162,11 @@ def _check_finite(values: object, name: str, step: int) -> None:
 
 
 def _compiled(trainer: Trainer, state: State, batch: Batch) -> Callable[[State, Batch], tuple[State, Losses]]:
-    update = trainer.parallel_step(hosts.devices()).lower(state, batch).compile()
+    update = with_cpu_options(trainer.parallel_step(hosts.devices()).lower(state, batch), FOR_TRAINING)
     memory = update.memory_analysis()
     if jax.default_backend() != "cpu" or not memory or memory.temp_size_in_bytes < allocator.LARGE_STEP_BYTES:
         return update
-    allocator.return_large_blocks()
+    allocator.prepare_for_large_steps()
     return lambda *arguments: jax.block_until_ready(update(*arguments))  # never two steps' memory at once
 
 

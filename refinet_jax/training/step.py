@@ -88,7 +88,9 @@ class Trainer:
             return sum(shares.values(), jnp.zeros(())), (shares, dict(statistics))
 
         gradients, (shares, statistics) = jax.grad(share_of_loss, has_aux=True)(state.variables["params"])
-        gradients, losses = jax.lax.psum((gradients, shares), AXIS)
+        # On one device, the sum would still copy the gradients.
+        alone = jax.lax.axis_size(AXIS) == 1
+        gradients, losses = (gradients, shares) if alone else jax.lax.psum((gradients, shares), AXIS)
         updates, optimizer = self.optimizer.update(gradients, state.optimizer, state.variables["params"])
         variables = statistics | {"params": optax.apply_updates(state.variables["params"], updates)}
         return State(state.step + 1, variables, optimizer), losses

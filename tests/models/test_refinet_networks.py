@@ -76,7 +76,7 @@ def test_fast_pooling_has_the_plain_one_s_gradients():
     def gradients(pool):
         return jax.jit(jax.grad(lambda x, kernel: (pool(x, kernel, mask) * weights).sum(), (0, 1)))(x, kernel)
 
-    fast = gradients(lambda *args: pooling.max_of_products(*args, differentiable=True))
+    fast = gradients(pooling.max_of_products)
     for actual, expected in zip(fast, gradients(pooling.plain_max), strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-5)
 

@@ -8,7 +8,7 @@ from scipy import ndimage, special
 
 from refinet_jax.geometry.skeletons import VOTING16
 from refinet_jax.methods.voting import Voting
-from refinet_jax.models import voxel_conv
+from refinet_jax.models import voting_net, voxel_conv
 from refinet_jax.models.layers import Training
 from refinet_jax.models.voting_net import Votes, VotingNet
 from tests.models.reference import KEY, Reference, normal, random_variables
@@ -81,11 +81,16 @@ def test_scores_that_all_round_to_zero_still_vote_with_finite_gradients():
     assert np.isfinite(jax.grad(lambda x: count(x)[0].sum())(logits)).all()
 
 
-def test_the_cpu_convolution_has_the_plain_ones_gradients():
-    def gradients(conv):
-        return jax.grad(lambda *x: jnp.sin(conv(*x)).sum(), (0, 1))(
-            normal(2, 4, 4, 4, 3), normal(3, 3, 3, 3, 2, seed=1)
-        )
+def test_training_on_the_filled_cells_has_the_gradients_of_whole_grids(monkeypatch):
+    def gradients():
+        def loss(params, features):
+            mode, variables = Training(jax.random.split(KEY, 3)), VARIABLES | {"params": params}
+            votes = NETWORK.apply(variables, POINTS, features, MASK, mode, mutable=["batch_stats"])[0]
+            return jnp.sin(votes.tally()[0]).sum()
 
-    for fast, plain in zip(gradients(voxel_conv.conv), gradients(voxel_conv.plain_conv), strict=True):
-        np.testing.assert_allclose(fast, plain, atol=2e-4)
+        return jax.tree.leaves(jax.jit(jax.grad(loss, (0, 1)))(VARIABLES["params"], FEATURES))
+
+    fast = gradients()
+    monkeypatch.setattr(voting_net, "conv", lambda grid, kernel: voxel_conv.plain_conv(grid.values, kernel))
+    for actual, expected in zip(fast, gradients(), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-5 + 1e-3 * np.abs(expected).max())
