@@ -40,8 +40,8 @@ class Chip:
     hop_seconds: float
 
 
-def traced_step(stage: Stage, skeleton: Skeleton, frames: int, devices: list) -> tuple[jax.stages.Wrapped, tuple]:
-    """A module's training step, and the shapes of its arguments."""
+def blank_batch(skeleton: Skeleton, frames: int) -> dict[str, np.ndarray]:
+    """Only its shapes mean anything."""
     record: dict[str, np.ndarray] = {
         "depth": np.empty(_SIZE, np.uint16),
         "color": np.empty((*_SIZE, 3), np.uint8),
@@ -49,8 +49,12 @@ def traced_step(stage: Stage, skeleton: Skeleton, frames: int, devices: list) ->
         "joints": np.empty((len(skeleton), 3), np.float32),
         "visible": np.empty(len(skeleton), bool),
     }
-    batch = {name: np.broadcast_to(x, (frames, *x.shape)) for name, x in record.items()}
-    trainer = Trainer.of(stage.changed(steps=1000), skeleton, skeleton)
+    return {name: np.broadcast_to(x, (frames, *x.shape)) for name, x in record.items()}
+
+
+def traced_step(stage: Stage, skeleton: Skeleton, frames: int, devices: list) -> tuple[jax.stages.Wrapped, tuple]:
+    """A module's training step, and the shapes of its arguments."""
+    trainer, batch = Trainer.of(stage.changed(steps=1000), skeleton, skeleton), blank_batch(skeleton, frames)
     return trainer.parallel_step(devices), (jax.eval_shape(trainer.init, batch), batch)
 
 
@@ -62,7 +66,7 @@ def cost(stage: Stage, skeleton: Skeleton) -> Cost:
         flops.append(traced.lower(lowering_platforms=("tpu",)).cost_analysis()["flops"])
     a_frame = (flops[1] - flops[0]) / 2
     gradients = jax.tree.leaves(arguments[0].variables["params"])
-    exchanges = str(traced.jaxpr).count("psum[") - len(gradients) + 1
+    exchanges = str(traced.jaxpr).count("psum[") + 1  # One device's step leaves out that of the gradients.
     return Cost(a_frame, max(flops[0] - 2 * a_frame, 0), sum(4 * x.size for x in gradients), exchanges)
 
 

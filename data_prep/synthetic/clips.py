@@ -1,9 +1,11 @@
-"""A short video of one living room, for demonstrations and for testing trackers."""
+"""Short videos, for demonstrations, benchmarks and for testing trackers."""
 
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import UInt16
 
 from data_prep.synthetic import poses, props, rig, sensors
 from data_prep.synthetic.bodies import Body, Figure, wardrobe
@@ -11,7 +13,7 @@ from data_prep.synthetic.dice import Dice
 from data_prep.synthetic.gestures import Poser
 from data_prep.synthetic.motion import FPS, Take, read_take
 from data_prep.synthetic.people import to_record
-from data_prep.synthetic.picture import photograph
+from data_prep.synthetic.picture import Picture, photograph
 from data_prep.synthetic.scenes import Actor, Scene, View, furnish
 from refinet_jax.errors import InputError
 from refinet_jax.records import Record
@@ -21,6 +23,12 @@ _SENSOR = sensors.Sensor(
 )
 _LOOP = 4.0
 """Seconds after which the rule-made motion repeats."""
+
+
+class Shot(NamedTuple):
+    scene: Scene
+    picture: Picture
+    depth: UInt16[np.ndarray, "H W"]
 
 
 def _ease(time: float, start: float, end: float) -> float:
@@ -87,6 +95,18 @@ def _held_out_adult(height: float) -> Body:
     return min(slim, key=lambda body: abs(body.height - height))
 
 
+def _view(eye: tuple[float, float, float], down: float, height: int, width: int) -> View:
+    focal = 285 * width / 320
+    return View.aimed(eye, 0.0, down, 0.0, np.array((focal, focal, (width - 1) / 2, (height - 1) / 2)), (height, width))
+
+
+def _shoot(actors: list[Actor], room: props.Props, view: View, frame: int, color: bool) -> Shot:
+    scene = Scene(actors, room, view, rig.unit(np.array((-0.4, -0.6, -0.7))))
+    picture = photograph(scene, color)
+    depth, _ = sensors.sense(Dice(f"demo {frame}"), _SENSOR, picture.inverse, picture.owners, view.intrinsics[0])
+    return Shot(scene, picture, depth)
+
+
 def demo_clip(
     frames: int = 60,
     fps: float = 15.0,
@@ -111,15 +131,25 @@ def demo_clip(
             (1.66, "outfit/female_casualsuit01", "hair/short03"),
         )
     )
-    room, focal = _living_room(_sitter(second, 0.0)), 285 * width / 320
-    intrinsics = np.array((focal, focal, (width - 1) / 2, (height - 1) / 2))
-    view = View.aimed((0.0, 1.25, 3.1), 0.0, 0.12, 0.0, intrinsics, (height, width))
-    records = []
+    room, view, records = _living_room(_sitter(second, 0.0)), _view((0.0, 1.25, 3.1), 0.12, height, width), []
     for frame in range(frames):
         time = frame / fps
         actors = [_performer(first, take, time) if take else _walker(first, time), _sitter(second, time)]
-        scene = Scene(actors, room, view, rig.unit(np.array((-0.4, -0.6, -0.7))))
-        picture = photograph(scene, color)
-        depth, _ = sensors.sense(Dice(f"demo {frame}"), _SENSOR, picture.inverse, picture.owners, focal)
-        records.append(to_record(scene, picture, depth, frame))
+        records.append(to_record(*_shoot(actors, room, view, frame, color), frame))
     return records
+
+
+def crowd_clip(frames: int, people: int, away: float, height: int, width: int) -> list[Shot]:
+    """People who walk on the spot in a row before a wall, `away` metres from the camera."""
+    if not (0 < people <= 16 and 0.5 <= away <= 10 and 0 < min(height, width) <= max(height, width) <= 4096):
+        raise InputError("a crowd is 1 to 16 people, 0.5 to 10 m away, in a frame of up to 4096 pixels a side")
+    room, bodies, shots = props.Props(Dice("crowd")), wardrobe().numbers(held_out=True), []
+    room.add(props.SHEET, (0, 0, 0), (30, 1, 30))
+    room.stand(props.BOX, 0, -1.5, (30, 8, 0.1))
+    figures = [wardrobe().dress(bodies[n % len(bodies)], Dice(f"crowd {n}"), ["hair/short02"]) for n in range(people)]
+    for frame in range(frames):
+        actors = [_walker(figure, (frame / frames + n / 3) * _LOOP) for n, figure in enumerate(figures)]
+        for n, actor in enumerate(actors):
+            actor.x, actor.z = 0.8 * (n - (people - 1) / 2), 0.0
+        shots.append(_shoot(actors, room, _view((0.0, 1.0, away), 0.0, height, width), frame, color=True))
+    return shots

@@ -1,0 +1,118 @@
+"""Times prediction through the library and through `refinet predict`."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import refinet_jax
+from experiments.benchmark.clips import Clip
+from refinet_jax.errors import InputError
+from refinet_jax.methods.base import Frame
+from refinet_jax.methods.pipeline import Pipeline
+from refinet_jax.models.layers import true_float32
+from refinet_jax.recording import open_recording
+
+Figures = dict[str, float]
+
+_CALLS, _MOST_SECONDS = 300, 10
+_STARTS = 5
+
+
+def _seconds(call: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
+def _matmul_peak() -> float:
+    """The device's GFLOP/s on a large float32 product."""
+    side = 1024 if jax.default_backend() == "cpu" else 8192
+    with true_float32():
+        matrix, product = jnp.ones((side, side)), jax.jit(jnp.matmul)
+        quickest = min(_seconds(lambda: product(matrix, matrix).block_until_ready()) for _ in range(50))
+    return 2e-9 * side**3 / quickest
+
+
+def library(model: str, detector: str | None, clip: Clip) -> Figures:
+    """Whole calls, from NumPy in to NumPy out. The first includes compiling, and counts in no other figure."""
+    estimator = refinet_jax.load(model, detector=detector)
+    colors = clip.colors if estimator.uses_color else None
+    found: list[int] = []
+
+    def call() -> None:
+        frame = len(found) % len(clip.depths)
+        people, color = (each and each[frame] for each in (clip.people, colors))
+        found.append(len(estimator(clip.depths[frame], clip.camera, people, clip.skeleton, color)))
+
+    source = None if clip.people is None else clip.skeleton
+    first = _seconds(lambda: estimator.warm_up(clip.camera, source, clip.depths[0].dtype)) + _seconds(call)
+    times: list[float] = []
+    while len(times) < len(clip.depths) or (len(times) < _CALLS and sum(times) < _MOST_SECONDS):
+        times.append(_seconds(call))
+    figures = {"first": first, "median": np.median(times), "mean": np.mean(times), "p99": np.percentile(times, 99)}
+    result = {f"{name}_ms": 1000 * float(value) for name, value in figures.items()} | {"people": float(np.mean(found))}
+    if source is not None:
+        frame = Frame(clip.depths[0], clip.camera.intrinsics, colors and colors[0])  # type: ignore[arg-type]
+        result |= {"plain_gflop": 1e-9 * _plain_flops(estimator, source, frame), "peak_gflops": _matmul_peak()}
+    return result
+
+
+def _plain_flops(estimator: refinet_jax.Estimator, source: refinet_jax.Skeleton, frame: Frame) -> float:
+    """One person's, with no padding or empty voxel skipped: those of the step that an accelerator runs."""
+    runner, pixels = estimator.runner, np.zeros((len(source), 2), np.float32)
+    step = jax.jit(Pipeline.from_keypoints, static_argnums=(0, 1))
+    traced = step.trace(runner.pipeline, source, runner.variables, frame, pixels)
+    return traced.lower(lowering_platforms=("tpu",)).cost_analysis()["flops"]
+
+
+def peak_mb(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1e-6 if sys.platform == "darwin" else 1024e-6)
+
+
+def _process(arguments: Sequence[str]) -> tuple[float, float]:
+    """The seconds that a Python process takes, and its peak memory in MB."""
+    began = time.perf_counter()
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        said = process.stdout.read().decode() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise InputError(f"the timed command failed: {said.strip()}")
+    return time.perf_counter() - began, peak_mb(usage)
+
+
+def command(model: str, clip: Clip, frames: int, apart: Callable[..., Figures]) -> Figures:
+    """`refinet predict` on a folder of PNGs, once it has run before. `apart` calls a function in another process."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+
+        def predict(flags: list[str]) -> tuple[float, float]:
+            return _process(["-m", "refinet_jax", "predict", f"--model={model}", f"--output={name}/poses.csv", *flags])
+
+        one = clip.write(folder / "one", 1)
+        predict(one)
+        # In turns, so that both see the same machine.
+        starts = [(_process(["-c", "import jax, flax.linen"])[0], *predict(one)) for _ in range(_STARTS)]
+        imports, start, memory = np.median(starts, axis=0).tolist()
+        if frames == 1:
+            return {"seconds": start, "import_seconds": imports, "peak_mb": memory}
+        flags = clip.write(folder / "all", frames)
+        seconds, memory = predict(flags)
+        figures = {"seconds": seconds, "frame_ms": 1000 * (seconds - start) / (frames - 1), "peak_mb": memory}
+        return figures | apart(_decode_and_call, model, [flag.partition("=")[2] for flag in flags])
+
+
+def _decode_and_call(model: str, paths: list[str]) -> Figures:
+    """What the command does for each frame, but in a user's plain loop that writes nothing."""
+    estimator, recording = refinet_jax.load(model), open_recording(*map(Path, paths))
+    estimator.warm_up(recording.camera, recording.keypoint_skeleton(estimator.skeleton))
+    seconds = _seconds(lambda: [estimator(x.depth, recording.camera, recording.people(x.number)) for x in recording])
+    return {"library_and_decoding_ms": 1000 * seconds / len(recording.source)}
