@@ -19,10 +19,9 @@ import jax
 # and at small layers.
 _YNNPACK = "xla_cpu_experimental_ynn_fusion_type"
 _FOR_SMALL_LAYERS = {_YNNPACK: "", "xla_cpu_multi_thread_eigen": False}
-FOR_TRAINING = {
-    _YNNPACK: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
-    "xla_cpu_enable_concurrency_optimized_scheduler": False,  # It takes half as much memory again, for no gain.
-}
+_FOR_LARGE_LAYERS = {_YNNPACK: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"}
+# The default order of operations takes half as much memory again, and is no quicker.
+FOR_TRAINING = _FOR_LARGE_LAYERS | {"xla_cpu_enable_concurrency_optimized_scheduler": False}
 
 _traces: Path | None = None
 
@@ -83,11 +82,11 @@ def _compiled(step: Callable, settings: tuple, tree: Any, shapes: tuple, small: 
     if _traces:
         key = _code(), jax.default_backend(), jax.config.values, step.__qualname__, settings, tree, shapes
         function = _traced(flat, shapes, _traces / f"{_digest(key)}.traced")
-    return with_cpu_options(jax.jit(function).lower(*shapes), _FOR_SMALL_LAYERS if small else {})
+    return with_cpu_options(jax.jit(function).lower(*shapes), _FOR_SMALL_LAYERS if small else _FOR_LARGE_LAYERS)
 
 
 def with_cpu_options(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:
-    if options and jax.default_backend() == "cpu":
+    if jax.default_backend() == "cpu":
         with contextlib.suppress(jax.errors.JaxRuntimeError):  # They only tune, and a later XLA may not know them.
             return lowered.compile(options)
     return lowered.compile()

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import spatial, stats
 
-from refinet_jax.geometry.neighbourhoods import Cubes, sample_neighbourhoods
+from refinet_jax.geometry.neighbourhoods import Cubes, sample_box, sample_neighbourhoods
 from refinet_jax.io.cameras import read_camera
 from refinet_jax.io.depth import find_frames, read_depth
 from tests import figures
@@ -63,6 +63,15 @@ def test_image_edges_empty_cubes_and_joints_at_the_lens():
     assert counts[:6].all()
     assert not counts[6:].any()
     assert len(set(sides.tolist())) >= 3
+
+
+def test_a_box_over_the_largest_frame_gives_distinct_pixels_with_their_own_depths():
+    depth = (1000 + np.add.outer(np.arange(4096), np.arange(4093))).astype(np.uint16)
+    draw = jax.jit(lambda depth: sample_box(depth, np.zeros(2), np.full(2, 5000.0), 5.0, 10.0, KEY, 50_000))
+    pixels, z, mask = jax.device_get(draw(depth))
+    assert mask.all()
+    assert len(np.unique(pixels, axis=0)) == len(pixels)
+    np.testing.assert_allclose(z, 1 + pixels.sum(axis=1) / 1000, atol=1e-5)
 
 
 def test_the_surplus_is_dropped_uniformly():

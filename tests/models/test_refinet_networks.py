@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from refinet_jax.models import pooling
-from refinet_jax.models.layers import BatchNorm, Training
+from refinet_jax.models.layers import BatchNorm, Training, moments_of
 from refinet_jax.models.patch_cnn import PatchCNN
-from refinet_jax.models.pointnet import PointNet
+from refinet_jax.models.pointnet import PointNet, _Clouds, _input_moments
 from refinet_jax.models.residual_mlp import ResidualMLP
 from tests.models.reference import KEY, Reference, normal, random_variables
 
@@ -79,6 +79,36 @@ def test_fast_pooling_has_the_plain_one_s_gradients():
     fast = gradients(pooling.max_of_products)
     for actual, expected in zip(fast, gradients(pooling.plain_max), strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_layers_run_on_the_real_points_give_what_accelerators_compute_on_all():
+    x, kernel, turns = normal(5, 300, 3), normal(3, 16, seed=1), normal(5, 3, 3, seed=2)
+    mask = np.arange(300) < np.array([[300], [0], [1], [40], [290]])
+    layers = [lambda rows, clouds: rows @ jax.numpy.asarray(turns)[clouds], lambda rows, _: jax.nn.relu(rows + 1)]
+    expected = pooling.plain_max(pooling.through(layers, x), kernel, mask)
+    np.testing.assert_allclose(jax.jit(lambda: pooling.max_through(x, layers, kernel, mask))(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("points", [7, 96])
+def test_the_max_over_points_and_its_gradient(points):
+    def value_and_gradient(pool):
+        return jax.jit(jax.value_and_grad(lambda x: (pool(x) * normal(2, 5, seed=1)).sum()))(normal(2, points, 5))
+
+    fast, plain = value_and_gradient(pooling.max_over_points), value_and_gradient(lambda x: x.max(axis=1))
+    jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, rtol=1e-5), fast, plain)
+
+
+def test_training_statistics_have_the_gradients_of_their_definitions():
+    x, mask, weights = normal(3, 20, 4) + 1, np.arange(20) < np.array([[20], [0], [7]]), normal(4, 4, seed=1)
+    training, real = Training(KEY[None]), lambda x: x[mask]
+
+    def same(fast, plain):
+        np.testing.assert_allclose(
+            *(jax.grad(lambda x, f=f: (f(x) * weights).sum())(x) for f in (fast, plain)), atol=1e-5
+        )
+
+    same(lambda x: moments_of(x, training, mask)[2], lambda x: real(x).var(axis=0))
+    same(lambda x: _input_moments(_Clouds(x, mask, 4), training)[2], lambda x: jax.numpy.cov(real(x).T, bias=True))
 
 
 def test_running_statistics_move_a_tenth_of_the_way_to_the_unmasked_rows():
