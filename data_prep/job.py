@@ -1,43 +1,16 @@
-"""How the flag-driven jobs start and end."""
+"""The flags and the closing report that the builders' jobs share."""
 
-import os
-import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from absl import app, flags, logging
+from absl import flags
 
-from data_prep import checked
-from refinet_jax.errors import InputError, one_line_errors
+from data_prep import checked, entry
+from refinet_jax.errors import InputError
 from refinet_jax.io.paths import in_bucket
 
 _MOST_NOTES = 12
-
-
-def _parse(argv: list[str]) -> list[str]:
-    try:
-        # Shells leave the tilde in --flag=~/folder.
-        rest = flags.FLAGS([re.sub(r"^(--\w+=)(~.*)", lambda m: m[1] + os.path.expanduser(m[2]), arg) for arg in argv])
-    except flags.Error as error:
-        raise InputError(f"{error}; see --help") from error
-    if rest[1:]:
-        raise InputError(f"unexpected argument {rest[1]}; see --help")
-    return rest
-
-
-def launch(main: Callable[[], None], interrupted: str = "interrupted") -> None:
-    """Parses the flags and calls `main`. An error that the user can mend ends the job with one line."""
-
-    def quietly(_: list[str]) -> None:
-        logging.set_verbosity(logging.ERROR)
-        main()
-
-    try:
-        with one_line_errors():
-            app.run(quietly, flags_parser=_parse)
-    except KeyboardInterrupt:
-        sys.exit(interrupted)
 
 
 def define_builder_flags() -> None:
@@ -71,4 +44,4 @@ def run(build: Callable[[Path, Path, bool], Mapping[str, int]]) -> None:
             raise InputError("--source and --data_dir are required; see --help")
         report(Path(given.data_dir), build(Path(given.source), Path(given.data_dir), given.check_labels))
 
-    launch(main, "interrupted; no data set was written")
+    entry.start(main, "interrupted; no data set was written")

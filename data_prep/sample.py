@@ -5,7 +5,7 @@ python -m data_prep.sample
 
 from PIL import Image
 
-from data_prep import job
+from data_prep import entry
 from data_prep.synthetic import demo_clip
 from refinet_jax.demo import FPS, SAMPLE
 from refinet_jax.geometry.camera import Camera
@@ -25,4 +25,4 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
-    job.launch(_main)
+    entry.start(_main)

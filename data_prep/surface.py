@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Bool, Float, UInt16
 
 from refinet_jax.geometry.camera import NEAREST_DEPTH
+from refinet_jax.geometry.readings import flat_index, take
 from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.io.depth import MILLIMETRE
 
@@ -24,16 +25,13 @@ def project(points: Float[np.ndarray, "*n 3"], intrinsics: Float[np.ndarray, "4"
 
 
 def in_frame(pixels: Float[np.ndarray, "*n 2"], shape: tuple[int, ...]) -> Bool[np.ndarray, "*n"]:
-    nearest = np.rint(pixels)
-    return np.asarray(((nearest >= 0) & (nearest < (shape[1], shape[0]))).all(axis=-1))
+    return flat_index(pixels, shape[1], shape[0]) >= 0
 
 
 def depth_at(depth: UInt16[np.ndarray, "H W"], pixels: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n"]:
-    """Metres at the nearest pixels; NaN in a hole or outside the frame."""
-    inside = in_frame(pixels, depth.shape)
-    nearest = np.rint(np.where(inside[..., None], pixels, 0)).astype(int)
-    counts = depth[nearest[..., 1], nearest[..., 0]]
-    return np.where(inside & (counts > 0), counts * MILLIMETRE, np.nan)
+    """Metres at the nearest pixels; NaN in a hole or outside the frame. Absurd depths stay, to show a wrong unit."""
+    counts = take(depth, flat_index(pixels, depth.shape[1], depth.shape[0]))
+    return np.where(counts > 0, counts * MILLIMETRE, np.nan)
 
 
 def visible(

@@ -45,7 +45,7 @@ CONFIGS = {
     "refinet": Config(_REFINET),
     **{f"refinet_{name}": Config({name: stage}) for name, stage in _REFINET.items()},
     "refinet_a_per_patch": Config({"a": _REFINET["a"].changed(stacked=False)}),
-    # The two shipped models, for synthetic people. docs/models.md has their commands, costs and scores.
+    # With `voting_small`, the shipped models. docs/models.md has their commands, costs and scores.
     "refinet_shipped": Config(
         {
             "a": Stage(ModuleA(variation=0.3, hidden_joints=True, noise_tail=0.5, missing=0.7), _muon(64, 2000, 3e-3)),

@@ -5,7 +5,7 @@ python -m experiments.export --workdir=DIR --output=model.safetensors
 
 from absl import flags
 
-from data_prep import job
+from data_prep import entry
 from refinet_jax.errors import InputError
 from refinet_jax.io.weights import write_weights
 from refinet_jax.training.checkpoints import best_steps, read_run
@@ -23,4 +23,4 @@ if __name__ == "__main__":
     flags.DEFINE_string("workdir", None, "A run folder.")
     flags.DEFINE_string("output", "", "The weights file to write.")
     flags.DEFINE_bool("best", False, "Take each module's checkpoint with the least validation error, not its newest.")
-    job.launch(_main)
+    entry.start(_main)

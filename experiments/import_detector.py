@@ -7,7 +7,7 @@ from pathlib import Path
 
 from absl import flags
 
-from data_prep import job
+from data_prep import entry
 from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
 from refinet_jax.io.torch_weights import read_simple_baseline
@@ -38,4 +38,4 @@ if __name__ == "__main__":
     flags.DEFINE_enum("colors", None, ["rgb", "bgr"], "The order of the colours that it was trained on.")
     flags.DEFINE_integer("crop_size", 256, "The height of the crops that it was trained on.")
     flags.DEFINE_string("output", "", "The weights file to write.")
-    job.launch(_main)
+    entry.start(_main)

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 from absl import flags
 
-from data_prep import job
+from data_prep import entry
 from refinet_jax.errors import InputError
 from refinet_jax.training import allocator, hosts
 from refinet_jax.training.saving import Stopped
@@ -66,4 +66,4 @@ def launch(main: Callable[[], None], resumes: bool = True) -> None:
                 raise InputError(f"{type(error).__name__}: {error!s:.300}") from error
             raise
 
-    job.launch(joined, f"interrupted; {_RESUME}" if resumes else "interrupted")
+    entry.start(joined, f"interrupted; {_RESUME}" if resumes else "interrupted")

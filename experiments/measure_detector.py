@@ -10,7 +10,7 @@ from absl import flags
 from etils import epath
 from tqdm import tqdm
 
-from data_prep import job
+from data_prep import entry
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import load_model
 from refinet_jax.methods.heatmaps import Errors
@@ -55,4 +55,4 @@ if __name__ == "__main__":
     flags.DEFINE_string("split", "validation", "Records that the estimator was not trained on.")
     flags.DEFINE_integer("frames", _FRAMES, "The most records to measure.", lower_bound=1)
     flags.DEFINE_string("output", "", "The file to write.")
-    job.launch(_main)
+    entry.start(_main)

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from absl import flags
 
-from data_prep import job
+from data_prep import entry
 from experiments import configs
 from experiments.tables.report import Cell, Table
 from refinet_jax.geometry.skeletons import BODY26, ITOP15, VOTING16, Skeleton
@@ -102,4 +102,4 @@ if __name__ == "__main__":
     flags.DEFINE_float("tflops", 50, "The TFLOP/s that a chip sustains.", lower_bound=1e-3)
     flags.DEFINE_float("link_gb", 100, "The GB/s that a chip sends in an all-reduce.", lower_bound=1e-3)
     flags.DEFINE_float("hop_us", 1, "The microseconds that a message takes to a neighbour.", lower_bound=0)
-    job.launch(_main)
+    entry.start(_main)

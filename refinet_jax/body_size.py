@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Float, Int, Num
 
 from refinet_jax.geometry.camera import Camera
+from refinet_jax.geometry.readings import lower_median, metres_at
 from refinet_jax.geometry.skeletons import Skeleton
-from refinet_jax.upright import lower_median, metres_at
 
 # Lengths between joint centres, as shares of an adult's height.
 _SIDE = {("shoulder", "elbow"): 0.16, ("elbow", "wrist"): 0.145, ("hip", "knee"): 0.235, ("knee", "ankle"): 0.24}

@@ -6,7 +6,6 @@ import hashlib
 import os
 import platform
 import re
-import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -46,7 +45,7 @@ def keep_compiled() -> None:
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()
+    return hashlib.sha256(value if isinstance(value, bytes) else repr(value).encode()).hexdigest()
 
 
 def _processor() -> str:
@@ -56,21 +55,35 @@ def _processor() -> str:
     return features[0] if features else platform.node()
 
 
-@functools.cache
 def _code() -> str:
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
-    return _digest([hashlib.sha256(b"".join(sources)).hexdigest(), jax.__version__, flax.__version__])
+    return _digest([_digest(b"".join(sources)), jax.__version__, flax.__version__])
 
 
-def _traced(function: Callable, shapes: tuple, path: Path) -> Callable:
-    """`function` by way of its StableHLO at `path`. JAX's own cache is asked only after tracing, which is slow too."""
-    with contextlib.suppress(Exception):  # Whatever is wrong with the file, it is written again.
-        return jax.export.deserialize(bytearray(path.read_bytes())).call
-    stored = jax.export.export(jax.jit(function))(*shapes).serialize()
-    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        Path(folder, path.name).write_bytes(stored)
-        Path(folder, path.name).replace(path)
-    return jax.export.deserialize(stored).call
+_IMPORTED_CODE = _code()
+
+
+def _from_disk(function: Callable, shapes: tuple, options: dict[str, Any], path: Path) -> jax.stages.Compiled:
+    """Compiles by way of the StableHLO at `path`. JAX asks its own cache only after tracing, which is slow too."""
+
+    def build(traced: bytes) -> jax.stages.Compiled:
+        call = functools.partial(jax.export.deserialize(bytearray(traced)).call)
+        call.__name__ = path.stem  # type: ignore[attr-defined]  # JAX names its entry after it.
+        return with_cpu_options(jax.jit(call).lower(*shapes), options)
+
+    with contextlib.suppress(OSError):
+        checksum, _, traced = path.read_bytes().partition(b"\n")
+        if checksum == _digest(traced).encode():
+            return build(traced)
+    # JAX never replaces an entry that was cut short. So ours is written last, and vouches for it.
+    with contextlib.suppress(OSError):
+        for entry in path.parent.glob(f"jit_{path.stem}-*"):
+            entry.unlink()
+    traced = bytes(jax.export.export(jax.jit(function))(*shapes).serialize())
+    built = build(traced)
+    with contextlib.suppress(OSError):
+        path.write_bytes(_digest(traced).encode() + b"\n" + traced)
+    return built
 
 
 @functools.lru_cache(64)
@@ -78,11 +91,11 @@ def _compiled(step: Callable, settings: tuple, tree: Any, shapes: tuple, small: 
     def flat(*leaves: jax.Array) -> list[jax.Array]:
         return jax.tree.leaves(step(*settings, *jax.tree.unflatten(tree, leaves)))
 
-    function: Callable = flat
-    if _traces:
-        key = _code(), jax.default_backend(), jax.config.values, step.__qualname__, settings, tree, shapes
-        function = _traced(flat, shapes, _traces / f"{_digest(key)}.traced")
-    return with_cpu_options(jax.jit(function).lower(*shapes), _FOR_SMALL_LAYERS if small else _FOR_LARGE_LAYERS)
+    options = _FOR_SMALL_LAYERS if small else _FOR_LARGE_LAYERS
+    if _traces is None or _code() != _IMPORTED_CODE:  # The package may be edited or upgraded while it runs.
+        return with_cpu_options(jax.jit(flat).lower(*shapes), options)
+    key = _IMPORTED_CODE, jax.default_backend(), jax.config.values, step.__qualname__, settings, tree, shapes
+    return _from_disk(flat, shapes, options, _traces / f"step{_digest(key)[:32]}.traced")
 
 
 def with_cpu_options(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:

@@ -1,6 +1,5 @@
 """Load a model, then call it on a depth map."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Iterable
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Num, UInt8
+from jaxtyping import Float, Num, UInt8
 from numpy.typing import ArrayLike, DTypeLike
 
 from refinet_jax import body_size, scale_check
@@ -21,6 +20,7 @@ from refinet_jax.io.paths import in_bucket
 from refinet_jax.io.weights import read_weights
 from refinet_jax.methods.base import Frame
 from refinet_jax.methods.pipeline import METHODS, Model
+from refinet_jax.poses import Poses
 from refinet_jax.runner import Runner
 from refinet_jax.upright import upright
 
@@ -35,24 +35,6 @@ NEEDS_DETECTOR = (
 )
 
 _Color = UInt8[np.ndarray, "H W 3"] | None
-
-
-@dataclasses.dataclass(frozen=True)
-class Poses:
-    """The people in one frame, the most confident first. With nobody, the arrays have no rows."""
-
-    xyz: Float[np.ndarray, "people J 3"]
-    """Metres; x right, y down, z forward, upright and unmirrored. NaN where a model cannot fill in a keypoint."""
-    sigma: Float[np.ndarray, "people J"]
-    """The expected distance from the true joint in metres, root mean square."""
-    joints: tuple[str, ...]
-    index: Int[np.ndarray, "people"]
-    """Which row of the keypoints each person came from."""
-    measured: Bool[np.ndarray, "people J"]
-    """Whether the joint had a keypoint with a depth on the body behind it."""
-
-    def __len__(self) -> int:
-        return len(self.xyz)
 
 
 class _Detected(NamedTuple):

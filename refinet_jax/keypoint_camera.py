@@ -6,11 +6,12 @@ import numpy as np
 from jaxtyping import Float, Num
 
 from refinet_jax.errors import InputError
-from refinet_jax.estimator import Poses, default_estimator
+from refinet_jax.estimator import default_estimator
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.io.keypoints import to_pixels
+from refinet_jax.poses import Poses
 from refinet_jax.upright import upright
 
 _MISS = 0.3  # Metres. A keypoint that is farther from its joint, or has none, counts as this far.

@@ -13,10 +13,11 @@ from tqdm import tqdm
 
 import refinet_jax
 from refinet_jax.errors import InputError
-from refinet_jax.estimator import NEEDS_COLOR, NEEDS_DETECTOR, Estimator, Poses
+from refinet_jax.estimator import NEEDS_COLOR, NEEDS_DETECTOR, Estimator
 from refinet_jax.io import numbering
 from refinet_jax.io.frames import DepthFrame, read_ahead
 from refinet_jax.outputs import PoseWriter
+from refinet_jax.poses import Poses
 from refinet_jax.recording import Recording, Setup, open_recording
 from refinet_jax.scale_check import Misfit, Tally
 from refinet_jax.summary import Summary

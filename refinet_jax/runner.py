@@ -3,6 +3,7 @@
 import concurrent.futures
 import functools
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -51,7 +52,8 @@ class Runner:
         def person(row: np.ndarray) -> list[np.ndarray]:
             return [np.asarray(field) for field in call(*arrays, row)]
 
-        people = (_threads().map if len(rows) > 1 else map)(person, rows)
+        # Python closes every pool when the main thread ends, though a camera's thread may go on.
+        people = (_threads().map if len(rows) > 1 and threading.main_thread().is_alive() else map)(person, rows)
         return Person._make(map(np.array, zip(*people, strict=True)))
 
     def from_keypoints(self, source: Skeleton, frame: Frame, pixels: Float[np.ndarray, "P K 2"]) -> Person:

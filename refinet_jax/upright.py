@@ -6,44 +6,14 @@ import numpy as np
 from jaxtyping import Float, Int, Num, Shaped
 
 from refinet_jax.errors import InputError
-from refinet_jax.geometry.camera import NEAREST_DEPTH, Camera
+from refinet_jax.geometry.camera import Camera
+from refinet_jax.geometry.readings import flat_index, lower_median, metres, metres_at, take
 from refinet_jax.geometry.skeletons import Skeleton
 
 _WIDEST = 1.88  # The tangent of 62 degrees, the farthest to a side, up or down that a straightened frame reaches.
-_FARTHEST_DEPTH = 65.5345
 _NEAREST_PERSON = 0.3
 # How far before and behind the body's depth, in metres, a surface at a keypoint still belongs to the body.
 _BEFORE, _BEHIND = 1.0, 0.5
-
-
-def metres(depth: Num[np.ndarray, "*n"]) -> Float[np.ndarray, "*n"]:
-    """Whole millimetres or float metres as metres, with NaN at holes."""
-    z = depth.astype(np.float32) * np.float32(1 if depth.dtype.kind == "f" else 0.001)
-    return np.where((z > NEAREST_DEPTH) & (z < _FARTHEST_DEPTH), z, np.nan)
-
-
-def _flat_index(pixels: Float[np.ndarray, "*n 2"], width: int, height: int) -> Int[np.ndarray, "*n"]:
-    """Where the nearest pixels are in a flattened image; -1 outside it."""
-    column, row = np.floor(pixels[..., 0] + 0.5), np.floor(pixels[..., 1] + 0.5)
-    inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
-    return np.where(inside, row.astype(float) * width + column, -1).astype(np.intp)
-
-
-def _take(image: Shaped[np.ndarray, "H W *c"], index: Int[np.ndarray, "*n"]) -> Shaped[np.ndarray, "..."]:
-    values = image.reshape(-1, *image.shape[2:]).take(index, axis=0)
-    values[index < 0] = 0
-    return values
-
-
-def metres_at(depth: Num[np.ndarray, "H W"], pixels: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n"]:
-    """The depth at the nearest pixels; NaN at holes, outside the image and for NaN."""
-    return metres(_take(depth, _flat_index(pixels, depth.shape[1], depth.shape[0])))
-
-
-def lower_median(values: Float[np.ndarray, "*n K"]) -> Float[np.ndarray, "*n"]:
-    """The middle one of the values that are not NaN, and so never half way between a body and a wall."""
-    middle = np.maximum(np.isfinite(values).sum(axis=-1, keepdims=True) - 1, 0) // 2
-    return np.take_along_axis(np.sort(values, axis=-1), middle, axis=-1)[..., 0]
 
 
 def _pixel_grid(width: int, height: int) -> Float[np.ndarray, "H W 2"]:
@@ -89,11 +59,11 @@ class Upright:
 
     @functools.cached_property
     def _index(self) -> Int[np.ndarray, "H W"]:
-        return _flat_index(self.depth_pixels(self._rays), self.stored.width, self.stored.height)
+        return flat_index(self.depth_pixels(self._rays), self.stored.width, self.stored.height)
 
     def depth(self, image: Num[np.ndarray, "h w"]) -> Num[np.ndarray, "H W"]:
         """Each pixel copies one of `image`: a blend would hang between a limb and the wall."""
-        return _take(image, self._index) if self._moved else image
+        return take(image, self._index) if self._moved else image
 
     def color(self, image: Shaped[np.ndarray, "h w *c"], depth: Num[np.ndarray, "H W"]) -> Shaped[np.ndarray, "H W *c"]:
         """A colour image registered to the upright `depth`. Holes are taken to lie at the median depth."""
@@ -102,7 +72,7 @@ class Upright:
             return self.depth(image)
         z = metres(depth)
         z = np.nan_to_num(z, nan=np.nan_to_num(lower_median(z[::8, ::8].ravel()), nan=3.0))
-        return _take(image, _flat_index(self.color_pixels(self._rays * z[..., None]), *image.shape[1::-1]))
+        return take(image, flat_index(self.color_pixels(self._rays * z[..., None]), *image.shape[1::-1]))
 
     def keypoints(
         self, pixels: Float[np.ndarray, "P K 2"], skeleton: Skeleton, depth: Num[np.ndarray, "H W"]

@@ -67,10 +67,13 @@ def test_a_stored_trace_serves_only_its_own_settings_and_is_replaced_if_damaged(
     assert [run(2, one), run(3, one), run(2, two), run(2, one)] == [[2], [3], [2, 2], [2]]
     assert len(list(tmp_path.iterdir())) == 3
     for path in tmp_path.iterdir():
-        path.write_bytes(path.read_bytes()[:-200])
+        path.write_bytes(path.read_bytes().replace(np.float32(3).tobytes(), np.float32(5).tobytes())[:-1] + b"x")
     assert run(3, one) == [3]
     monkeypatch.setattr(jax.export, "export", None)
     assert run(3, one) == [3]
+    monkeypatch.setattr(compiled, "_IMPORTED_CODE", "since edited")
+    assert run(4, one) == [4]
+    assert len(list(tmp_path.iterdir())) == 3
 
 
 def test_the_command_gives_the_librarys_poses_from_its_cache_and_with_none(tmp_path):

@@ -1,9 +1,9 @@
 import numpy as np
 
 from refinet_jax import keypoint_camera
-from refinet_jax.estimator import Poses
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import COCO17
+from refinet_jax.poses import Poses
 
 
 def test_two_cameras_that_agree_take_one_run_each(monkeypatch):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from absl import flags
 
-from data_prep import job
+from data_prep import entry, job
 from data_prep.synthetic import shards
 from data_prep.synthetic.people import SyntheticPeople
 from refinet_jax.errors import InputError
@@ -35,4 +35,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    job.launch(main, "interrupted; no data set was written")
+    entry.start(main, "interrupted; no data set was written")

@@ -172,9 +172,9 @@ def _empty_bed(p: Props) -> None:
     bed(p, p.dice.uniform(0.3, 0.65), 0, 0, p.dice.uniform(0.8, 1.5), 2.0)
 
 
-def cabinet(p: Props, tallest: float = 2.1) -> None:
+def cabinet(p: Props) -> None:
     d = p.dice
-    p.stand(BOX, 0, 0, (d.uniform(0.3, 1.2), d.uniform(0.3, tallest), d.uniform(0.25, 0.6)))
+    p.stand(BOX, 0, 0, (d.uniform(0.3, 1.2), d.uniform(0.3, 2.1), d.uniform(0.25, 0.6)))
 
 
 def shelves(p: Props) -> None:

@@ -62,9 +62,9 @@ class Sensor:
     farthest: float = 20.0
 
 
-def draw_sensor(d: Dice, kind: str | None = None) -> Sensor:
+def draw_sensor(d: Dice) -> Sensor:
     """From a little better than the real sensors of each kind to clearly worse."""
-    kind = kind or d.pick(KINDS)
+    kind = d.pick(KINDS)
     u = d.uniform
     if kind == "structured light":
         return Sensor(

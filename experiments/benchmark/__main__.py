@@ -17,7 +17,7 @@ from typing import Any
 
 from absl import flags
 
-from data_prep import job
+from data_prep import entry
 from experiments.benchmark import clips, prediction
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import load_model
@@ -102,4 +102,4 @@ if __name__ == "__main__":
     flags.DEFINE_string("data_dir", None, "For training: a set that a data_prep job built.")
     flags.DEFINE_multi_string("config", ["refinet", "voting", "default"], "For training: the configs.")
     flags.DEFINE_integer("steps", 60, "For training: the steps of each module.", lower_bound=2)
-    job.launch(_main)
+    entry.start(_main)

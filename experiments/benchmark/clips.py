@@ -26,10 +26,12 @@ class Clip:
     people: list[Float[np.ndarray, "people K 3"]] | None
     """Each frame's keypoints."""
     skeleton: Skeleton | None = COCO17
-    colors: list[UInt8[np.ndarray, "H W 3"]] | None = None
+    colors: UInt8[np.ndarray, "frames H W 3"] | None = None
 
     def write(self, folder: Path, frames: int) -> list[str]:
         """Saves it as users' files, repeated up to so many frames, and returns the flags of `refinet predict`."""
+        if self.camera.distortion or self.camera.color:
+            raise InputError("the command is timed only with a pinhole camera that has no colour camera beside it")
         (folder / "depth").mkdir(parents=True)
         paths = [folder / "depth" / f"{frame:06}.png" for frame in range(frames)]
         for frame, path in enumerate(paths):
@@ -55,7 +57,7 @@ def recorded(depth: Path, camera: Path | None, keypoints: Path | None, own: Skel
     numbers = recording.source.frames
     spread = {numbers[i * len(numbers) // _RECORDED_FRAMES] for i in range(_RECORDED_FRAMES)}
     depths = {frame.number: frame.depth for frame in recording if frame.number in spread}
-    people = recording.keypoints and [recording.keypoints.at(number) for number in depths]
+    people = None if recording.keypoints is None else [recording.keypoints.at(number) for number in depths]
     return Clip(str(depth), recording.camera, [*depths.values()], people, recording.keypoint_skeleton(own))
 
 
@@ -74,4 +76,6 @@ def rendered(scene: str) -> Clip:
     camera = Camera(*shots[0].scene.view.intrinsics.tolist(), width, height)  # type: ignore[call-arg]
     pixels = [camera.project(shot.picture.joints[:, BODY26.indices(COCO17.joints)]) for shot in shots]
     people = [np.append(each, np.ones_like(each[..., :1]), axis=-1) for each in pixels]
-    return Clip(scene, camera, [shot.depth for shot in shots], people, COCO17, [shot.picture.color for shot in shots])
+    return Clip(
+        scene, camera, [shot.depth for shot in shots], people, COCO17, np.array([shot.picture.color for shot in shots])
+    )

@@ -1,13 +1,12 @@
 """Times prediction through the library and through `refinet predict`."""
 
-import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +24,14 @@ Figures = dict[str, float]
 
 _CALLS, _MOST_SECONDS = 300, 10
 _STARTS = 5
+# A process inherits its parent's peak memory, so a small one starts it.
+_TIMER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 def _seconds(call: Callable[[], object]) -> float:
@@ -50,7 +57,7 @@ def library(model: str, detector: str | None, clip: Clip) -> Figures:
 
     def call() -> None:
         frame = len(found) % len(clip.depths)
-        people, color = (each and each[frame] for each in (clip.people, colors))
+        people, color = (None if each is None else each[frame] for each in (clip.people, colors))
         found.append(len(estimator(clip.depths[frame], clip.camera, people, clip.skeleton, color)))
 
     source = None if clip.people is None else clip.skeleton
@@ -58,35 +65,39 @@ def library(model: str, detector: str | None, clip: Clip) -> Figures:
     times: list[float] = []
     while len(times) < len(clip.depths) or (len(times) < _CALLS and sum(times) < _MOST_SECONDS):
         times.append(_seconds(call))
-    figures = {"first": first, "median": np.median(times), "mean": np.mean(times), "p99": np.percentile(times, 99)}
+    figures: dict[str, Any] = {
+        "first": first,
+        "median": np.median(times),
+        "mean": np.mean(times),
+        "p99": np.percentile(times, 99),
+    }
     result = {f"{name}_ms": 1000 * float(value) for name, value in figures.items()} | {"people": float(np.mean(found))}
     if source is not None:
-        frame = Frame(clip.depths[0], clip.camera.intrinsics, colors and colors[0])  # type: ignore[arg-type]
-        result |= {"plain_gflop": 1e-9 * _plain_flops(estimator, source, frame), "peak_gflops": _matmul_peak()}
+        frame = Frame(clip.depths[0], clip.camera.intrinsics, None if colors is None else colors[0])  # type: ignore[arg-type]
+        result |= _plain_cost(estimator, source, frame) | {"peak_gflops": _matmul_peak()}
     return result
 
 
-def _plain_flops(estimator: refinet_jax.Estimator, source: refinet_jax.Skeleton, frame: Frame) -> float:
-    """One person's, with no padding or empty voxel skipped: those of the step that an accelerator runs."""
+def _plain_cost(estimator: refinet_jax.Estimator, source: refinet_jax.Skeleton, frame: Frame) -> Figures:
+    """One person's operations with no padding or empty voxel skipped. Only JAX's CPU back end counts them."""
     runner, pixels = estimator.runner, np.zeros((len(source), 2), np.float32)
     step = jax.jit(Pipeline.from_keypoints, static_argnums=(0, 1))
     traced = step.trace(runner.pipeline, source, runner.variables, frame, pixels)
-    return traced.lower(lowering_platforms=("tpu",)).cost_analysis()["flops"]
+    cost = traced.lower(lowering_platforms=("tpu",)).cost_analysis()
+    return {"plain_gflop": 1e-9 * cost["flops"]} if cost else {}
 
 
-def peak_mb(usage: resource.struct_rusage) -> float:
-    return usage.ru_maxrss * (1e-6 if sys.platform == "darwin" else 1024e-6)
+def megabytes(maxrss: float) -> float:
+    return maxrss * (1e-6 if sys.platform == "darwin" else 1024e-6)
 
 
 def _process(arguments: Sequence[str]) -> tuple[float, float]:
     """The seconds that a Python process takes, and its peak memory in MB."""
-    began = time.perf_counter()
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
-        said = process.stdout.read().decode() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise InputError(f"the timed command failed: {said.strip()}")
-    return time.perf_counter() - began, peak_mb(usage)
+    done = subprocess.run([sys.executable, "-c", _TIMER, sys.executable, *arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise InputError(f"the timed command failed: {done.stderr.strip()}")
+    seconds, memory = map(float, done.stdout.split()[-2:])
+    return seconds, megabytes(memory)
 
 
 def command(model: str, clip: Clip, frames: int, apart: Callable[..., Figures]) -> Figures:

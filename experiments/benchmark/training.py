@@ -11,7 +11,7 @@ import numpy as np
 from tensorboardX.proto.event_pb2 import Event
 
 from experiments import configs, scaling, train
-from experiments.benchmark.prediction import peak_mb
+from experiments.benchmark.prediction import megabytes
 from refinet_jax.geometry.skeletons import BODY26, ITOP15, VOTING16, Skeleton, reachable
 from refinet_jax.io.weights import write_weights
 from refinet_jax.methods.pipeline import Model, Module
@@ -47,11 +47,11 @@ def job(name: str, data_dir: str, steps: int) -> list[dict[str, float | str]]:
     rows: list[dict[str, float | str]] = []
     with tempfile.TemporaryDirectory() as workdir:
         train.train(config, functools.partial(train.open_data, data_dir), workdir, Saving(1e9, parts=1, keep=1))
-        memory = peak_mb(resource.getrusage(resource.RUSAGE_SELF))
+        memory = megabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
         for module, stage in config.stages.items():
             # The first mean of a longer run holds the time in which the memory is first touched.
-            step, wait = (_logged(Path(workdir, module), f"time/{tag}") for tag in ("step", "input_wait"))
-            step, wait = (np.mean(means[1:] or means) for means in (step, wait))
+            logs = (_logged(Path(workdir, module), f"time/{tag}") for tag in ("step", "input_wait"))
+            step, wait = (np.mean(means[1:] or means) for means in logs)
             figures = {"frame_ms": 1000 * step / stage.schedule.batch_size, "input_wait_percent": 100 * wait / step}
             rows.append({"module": module, **{key: float(value) for key, value in figures.items()}, "peak_mb": memory})
     return rows

@@ -52,12 +52,12 @@ class Surface(NamedTuple):
     normals: Points
 
 
-def _unit(vectors: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 3"]:
+def unit(vectors: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 3"]:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def _across(up: Vector) -> Float[np.ndarray, "2 3"]:
-    right = _unit(np.array([1.0, 0.0, 0.0]) - up[0] * up)
+    right = unit(np.array([1.0, 0.0, 0.0]) - up[0] * up)
     return np.stack([right, np.cross(right, up)])
 
 
@@ -75,7 +75,7 @@ def point_grid(depth: Float[np.ndarray, "H W"], camera: Camera, most: int) -> Fl
 def surface(depth: Float[np.ndarray, "H W"], camera: Camera, people: Float[np.ndarray, "people J 3"]) -> Surface:
     """A sparse sample of the scene, without the people in it."""
     grid = point_grid(depth, camera, _GRID_POINTS)
-    normals = _unit(np.cross(grid[4:, 2:-2] - grid[:-4, 2:-2], grid[2:-2, 4:] - grid[2:-2, :-4])).reshape(-1, 3)
+    normals = unit(np.cross(grid[4:, 2:-2] - grid[:-4, 2:-2], grid[2:-2, 4:] - grid[2:-2, :-4])).reshape(-1, 3)
     points = grid[2:-2, 2:-2].reshape(-1, 3)
     keep = np.isfinite(points + normals).all(axis=-1)
     for person in people:
@@ -99,16 +99,16 @@ class _People:
 
     def posture(self) -> tuple[Vector, Bool[np.ndarray, "n"], float]:
         """Up by how the people stand, which poses show it, and by how many degrees it could be wrong."""
-        feet, trunk = self.sure_ankles.mean(axis=1), _unit(self.neck - self.hips)
-        thighs, shins = _unit(self.hips - self.knees), _unit(self.knees - feet)
+        feet, trunk = self.sure_ankles.mean(axis=1), unit(self.neck - self.hips)
+        thighs, shins = unit(self.hips - self.knees), unit(self.knees - feet)
         straight = ((thighs * trunk).sum(axis=-1) > _cos(30)) & ((thighs * shins).sum(axis=-1) > _cos(40))
-        whole = np.where(straight[:, None], _unit(self.neck - feet), np.nan)
-        for axes, doubt in ((whole, 20), (trunk, 35), (_unit(self.head - self.neck), 45)):
+        whole = np.where(straight[:, None], unit(self.neck - feet), np.nan)
+        for axes, doubt in ((whole, 20), (trunk, 35), (unit(self.head - self.neck), 45)):
             # A camera looks level, somewhat up or anywhere down, and is not on its side: other bodies are lying.
             pitch = np.degrees(np.arctan2(-axes[:, 2], -axes[:, 1]))
             upright = (np.abs(axes[:, 0]) < 0.6) & (pitch > -45) & (pitch < 110)
             if upright.sum() > 0.1 * len(axes):
-                up = _unit(np.median(axes[upright], axis=0))
+                up = unit(np.median(axes[upright], axis=0))
                 return up, upright & (axes @ up >= min(_cos(15), np.median(axes[upright] @ up))), doubt
         return _LEVEL, np.zeros(len(trunk), bool), 50
 
@@ -148,7 +148,7 @@ def _levelled(up: Vector, people: _People, upright: Bool[np.ndarray, "n"], ids: 
             centred = place - np.average(place, axis=0, weights=weights)
             spread, rise = spread + (weights * centred.T) @ centred, rise + (weights * centred.T) @ height
         slope = np.linalg.solve(spread, rise)
-    return _unit(up - slope @ _across(up))
+    return unit(up - slope @ _across(up))
 
 
 def _planes(points: Points, up: Vector, doubt: float, least: int) -> list[tuple[Floor, int]]:
@@ -158,7 +158,7 @@ def _planes(points: Points, up: Vector, doubt: float, least: int) -> list[tuple[
         if len(points) < least:
             break
         a, b, c = points[random.integers(len(points), size=(3, 200))]
-        normals = _unit(np.cross(b - a, c - a))
+        normals = unit(np.cross(b - a, c - a))
         some = points[:: 1 + len(points) // 2000]
         votes = (np.abs(some @ normals.T - (a * normals).sum(axis=-1)) < 0.03).sum(axis=0)
         best = np.argmax(votes * (np.abs(normals @ up) > _cos(doubt)))

@@ -9,7 +9,7 @@ from refinet_jax.geometry.camera import NEAREST_DEPTH, Intrinsics, camera_from_p
 Depth = Num[Array, "H W"]
 """Whole millimetres or float metres along z. Zero, NaN and anything from 65.535 m on are holes."""
 
-_FARTHEST_DEPTH = 65.5345
+FARTHEST_DEPTH = 65.5345
 _AROUND = 0.015  # radians: 4.5 cm at 3 m
 
 
@@ -31,7 +31,7 @@ def depth_at(depth: Depth, columns: Num[Array, "*n"], rows: Num[Array, "*n"]) ->
     z = jnp.take(depth.ravel(), row * depth.shape[1] + column, mode="clip").astype(jnp.float32)
     if jnp.issubdtype(depth.dtype, jnp.integer):
         z = z * 0.001
-    return jnp.where(inside & (z > NEAREST_DEPTH) & (z < _FARTHEST_DEPTH), z, jnp.nan)
+    return jnp.where(inside & (z > NEAREST_DEPTH) & (z < FARTHEST_DEPTH), z, jnp.nan)
 
 
 def depth_around(depth: Depth, pixels: Float[Array, "*n 2"], steps: Float[Array, "S 2"]) -> Float[Array, "*n S"]:

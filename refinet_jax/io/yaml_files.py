@@ -54,7 +54,7 @@ def parse_yaml(text: str) -> dict[str, Any]:
     return document
 
 
-def read_yaml(path: Path, what: str = "YAML file") -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
     """The fields of a file, with each `!!opencv-matrix` as an array of its rows and columns."""
-    with open_text(path, what, MAX_BYTES) as file:
+    with open_text(path, "YAML file", MAX_BYTES) as file:
         return parse_yaml(file.read())

@@ -108,12 +108,14 @@ class Model:
 
 
 class Person(NamedTuple):
-    xyz: Float[Array, "*P J 3"]
-    sigma: Float[Array, "*P J"]
+    """Of JAX arrays in a step, and of NumPy arrays once it has run."""
+
+    xyz: Float[Any, "*P J 3"]
+    sigma: Float[Any, "*P J"]
     """NaN where no module gives one."""
-    doubt: Float[Array, "*P J"]
-    measured: Bool[Array, "*P J"]
-    presence: Float[Array, "*P"]
+    doubt: Float[Any, "*P J"]
+    measured: Bool[Any, "*P J"]
+    presence: Float[Any, "*P"]
     """Zero for nobody."""
 
 

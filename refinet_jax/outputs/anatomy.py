@@ -33,10 +33,6 @@ _MIDDLES = {
 }
 
 
-def unit(vectors: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 3"]:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-
-
 def swing(start: Float[np.ndarray, "3"], ends: Points) -> Rotation:
     """The least rotations that turn the unit vector `start` towards `ends`."""
     ends = unit(ends)

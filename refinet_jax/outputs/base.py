@@ -10,9 +10,10 @@ from jaxtyping import Float, Int, Num
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera
+from refinet_jax.geometry.readings import metres
 from refinet_jax.outputs.clock import Clock
 from refinet_jax.outputs.spool import Spool
-from refinet_jax.upright import metres, upright
+from refinet_jax.upright import upright
 
 NewFile = Callable[[str], Path]
 """The path to write to, given what to add to the output's name: nothing for the output itself."""

@@ -11,7 +11,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from refinet_jax.outputs.anatomy import Body, Points, Y, Z, swing, unit
+from refinet_jax.geometry.floor import unit
+from refinet_jax.outputs.anatomy import Body, Points, Y, Z, swing
 
 TOLERANCE = 0.015
 """Metres by which a joint may be missed before it gets extra bones."""

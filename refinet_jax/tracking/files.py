@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from jaxtyping import Float
 
-from refinet_jax.estimator import Poses
+from refinet_jax.poses import Poses
 from refinet_jax.tracking.people import Outcome, People, TrackedPoses, cut_distance, median
 from refinet_jax.tracking.person import LONGEST_STEP, Anatomy, Person, Sighting
 from refinet_jax.tracking.smoothing import smooth, squared

@@ -4,7 +4,7 @@ import math
 import numbers
 
 from refinet_jax.errors import InputError
-from refinet_jax.estimator import Poses
+from refinet_jax.poses import Poses
 from refinet_jax.tracking.people import Outcome, People, TrackedPoses
 
 

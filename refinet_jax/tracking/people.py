@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from refinet_jax.errors import InputError
-from refinet_jax.estimator import Poses
+from refinet_jax.poses import Poses
 from refinet_jax.tracking.assignment import assign
 from refinet_jax.tracking.person import Anatomy, Person
 from refinet_jax.tracking.smoothing import squared

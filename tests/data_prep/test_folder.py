@@ -10,10 +10,10 @@ from PIL import Image
 from data_prep import checked, folder
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera, pixel_from_camera
+from refinet_jax.geometry.readings import metres_at
 from refinet_jax.geometry.skeletons import COCO17
 from refinet_jax.io.cameras import write_camera
 from refinet_jax.training.shards import Shards, splits
-from refinet_jax.upright import metres_at
 from tests import camera_files, scenes
 from tests.scenes import room
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from refinet_jax.geometry import floor
+from refinet_jax.geometry.readings import metres
 from refinet_jax.geometry.skeletons import BODY26, ITOP15
-from refinet_jax.upright import metres
 from tests.outputs import walker
 from tests.outputs.walker import FLOOR, WALL
 
