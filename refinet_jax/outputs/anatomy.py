@@ -6,6 +6,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
+from refinet_jax.geometry.floor import unit
+
 Points = Float[np.ndarray, "n 3"]
 X, Y, Z = np.eye(3)
 
