@@ -82,15 +82,17 @@ def test_scores_that_all_round_to_zero_still_vote_with_finite_gradients():
 
 
 def test_training_on_the_filled_cells_has_the_gradients_of_whole_grids(monkeypatch):
+    block, unit = voting_net._PointVoxel(4, 9), POINTS / 2.4 + 0.5
+    variables, mode = random_variables(block, FEATURES, unit, MASK, None), Training(jax.random.split(KEY, 3))
+
     def gradients():
         def loss(params, features):
-            mode, variables = Training(jax.random.split(KEY, 3)), VARIABLES | {"params": params}
-            votes = NETWORK.apply(variables, POINTS, features, MASK, mode, mutable=["batch_stats"])[0]
-            return jnp.sin(votes.tally()[0]).sum()
+            x = block.apply(variables | {"params": params}, features, unit, MASK, mode, mutable=["batch_stats"])[0]
+            return (jnp.sin(x) * MASK[..., None]).mean()
 
-        return jax.tree.leaves(jax.jit(jax.grad(loss, (0, 1)))(VARIABLES["params"], FEATURES))
+        return jax.tree.leaves(jax.jit(jax.grad(loss, (0, 1)))(variables["params"], FEATURES))
 
     fast = gradients()
     monkeypatch.setattr(voting_net, "conv", lambda grid, kernel: voxel_conv.plain_conv(grid.values, kernel))
     for actual, expected in zip(fast, gradients(), strict=True):
-        np.testing.assert_allclose(actual, expected, atol=1e-5 + 1e-3 * np.abs(expected).max())
+        np.testing.assert_allclose(actual, expected, atol=1e-6 + 1e-4 * np.abs(expected).max())
