@@ -82,7 +82,7 @@ class Plot:
                     )
                 axes.set(xlabel=panel.label, yticks=range(len(panel.rows)), yticklabels=panel.rows)
                 axes.invert_yaxis()
-            axes.legend(fontsize="small")
+            axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
         file = io.BytesIO()
         figure.savefig(file, format="png", dpi=110)
         return file.getvalue()
