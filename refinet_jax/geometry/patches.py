@@ -1,17 +1,18 @@
 """Square depth patches around keypoints."""
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from refinet_jax.geometry.lifting import Depth, depth_around, grid
+from refinet_jax.geometry.lifting import Depth, depth_at, grid
 
 
 def crop_patches(
     depth: Depth, pixels: Float[Array, "J 2"], axes: Float[Array, "2 2"], size: int
 ) -> Float[Array, "J size size"]:
     """Metres around each pixel, NaN at holes. The rows of `axes` are one patch step right and down, in pixels."""
-    steps = (grid(size).reshape(-1, 2, 1) * axes).sum(axis=1)
-    return depth_around(depth, pixels, steps).reshape(-1, size, size)
+    across, down = np.moveaxis(grid(size), -1, 0)
+    return depth_at(depth, *(pixels[:, i, None, None] + (across * axes[0, i] + down * axes[1, i]) for i in range(2)))
 
 
 def standardise(

@@ -240,8 +240,8 @@ def convert(points: Float[Array, "*n S D"], source: Skeleton, target: Skeleton) 
     """Maps points by joint name, deriving those of the head and trunk if need be. NaN is missing, in and out."""
     result = jnp.full((*points.shape[:-2], len(target), points.shape[-1]), jnp.nan)
     for groups in _recipes(source, target):
-        sizes = groups.sum(axis=1, keepdims=True)
-        total = jnp.where(groups[..., None], points[..., None, :, :], 0).sum(axis=-2)
+        sizes, members = groups.sum(axis=1, keepdims=True), np.argsort(~groups, kind="stable")
+        total = sum(jnp.where(k < sizes, points[..., members[:, k], :], 0) for k in range(sizes.max()))
         mean = jnp.where(sizes > 0, total / np.maximum(sizes, 1), jnp.nan)
         result = jnp.where(jnp.isnan(result).any(axis=-1, keepdims=True), mean, result)
     return result

@@ -15,7 +15,8 @@ from refinet_jax.geometry.lifting import Depth, depth_at, grid, in_image
 
 def transform(matrix: Float[Array, "M N"], points: Float[Array, "*n N"]) -> Float[Array, "*n M"]:
     """`matrix` times each point, at full precision on accelerators too."""
-    return (points[..., None, :] * matrix).sum(axis=-1)
+    # Written out, since a CPU is slow to sum over a short axis.
+    return sum((points[..., i, None] * column for i, column in enumerate(matrix.T)), jnp.zeros(()))
 
 
 class View(NamedTuple):

@@ -1,5 +1,6 @@
 """Moving features between points and a cubic grid. Coordinates run from 0 to 1, first to last cell centre."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -37,10 +38,15 @@ def _corners(unit: Float[Array, "B N 3"], side: int) -> tuple[Int[Array, "B N 8"
 
 def read_back(grid: Float[Array, "B S S S C"], unit: Float[Array, "B N 3"]) -> Float[Array, "B N C"]:
     """The grid's features at the points, interpolated trilinearly."""
-    cells, weights = _corners(unit, grid.shape[1])
     rows = grid.reshape(-1, grid.shape[-1])
-    corners = (weights[..., k, None] * jnp.take(rows, cells[..., k], axis=0, mode="clip") for k in range(8))
-    return sum(corners, jnp.zeros(()))
+
+    def add(total: Array, corner: list[Array]) -> tuple[Array, None]:
+        cells, weights = corner
+        return total + weights[..., None] * jnp.take(rows, cells, axis=0, mode="clip"), None
+
+    # In a loop, the corners' gradients are scattered into one grid as they come, and not first copied together.
+    corners = [jnp.moveaxis(each, -1, 0) for each in _corners(unit, grid.shape[1])]
+    return jax.lax.scan(add, jnp.zeros((*unit.shape[:2], rows.shape[1])), corners)[0]
 
 
 def _marked(cells: Int[Array, "B N k"], mask: Bool[Array, "B N"], side: int) -> Bool[Array, "B side side side"]:

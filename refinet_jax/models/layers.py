@@ -42,9 +42,14 @@ def _as_they_are(*arrays: Any, **_: Any) -> list[Any]:
     return list(arrays)
 
 
-product = in_kernel_type(jnp.matmul)
+@in_kernel_type
+def product(x: Float[Array, "*n C"], kernel: Float[Array, "C F"], *_: Any, **__: Any) -> Float[Array, "*n F"]:
+    """As one matrix by another. With more axes, XLA's CPU back end transposes a copy for the kernel's gradient."""
+    return (x.reshape(-1, len(kernel)) @ kernel).reshape(*x.shape[:-1], -1)
+
+
 convolve = in_kernel_type(jax.lax.conv_general_dilated)
-Dense = functools.partial(nn.Dense, promote_dtype=_as_they_are, dot_general=in_kernel_type(jax.lax.dot_general))
+Dense = functools.partial(nn.Dense, promote_dtype=_as_they_are, dot_general=product)
 Conv = functools.partial(nn.Conv, promote_dtype=_as_they_are, conv_general_dilated=convolve)
 
 
@@ -98,12 +103,12 @@ def moments_of(
     x: Float[Array, "B *n C"], training: Training, mask: Bool[Array, "B *m"] | None = None
 ) -> tuple[Array, Array, Array]:
     """The count, mean and variance over all devices, leaving out what `mask` rules out on the leading axes."""
-    rows = x.reshape(-1, x.shape[-1])
-    weights = jnp.ones((len(rows), 1)) if mask is None else mask.repeat(len(rows) // mask.size)[:, None] * 1.0
-    count = training.total(weights.sum())
-    mean = training.total((weights * rows).sum(axis=0)) / jnp.maximum(count, 1)
+    weights = jnp.ones((1, 1)) if mask is None else mask.reshape(-1, 1) * 1.0
+    rows = x.reshape(len(weights), -1, x.shape[-1])
+    count = training.total(weights.sum() * rows.shape[1])
+    mean = training.total((weights * rows.sum(axis=1)).sum(axis=0)) / jnp.maximum(count, 1)
     # The squares are least about the mean, so it passes no gradient. The differences are not worth storing.
-    squares = jax.checkpoint(lambda rows, mean: (weights * jnp.square(rows - mean)).sum(axis=0))
+    squares = jax.checkpoint(lambda rows, mean: (weights * jnp.square(rows - mean).sum(axis=1)).sum(axis=0))
     return count, mean, training.total(squares(rows, jax.lax.stop_gradient(mean))) / jnp.maximum(count, 1)
 
 

@@ -104,7 +104,7 @@ def _sparse_conv(grid: Grid, kernel: Kernel) -> Float[Array, "B S S S F"]:
         # A grid of background alone convolves to one value, less the taps that fall outside near the faces.
         background, side = grid.background, grid.active.shape[1]
         taps = _inside(jnp.arange(side**3), side).astype(jnp.float32)
-        start = (taps @ product(background, kernel).reshape(len(_STEPS), -1)).reshape(start.shape)
+        start = (taps @ (background @ kernel).reshape(len(_STEPS), -1)).reshape(start.shape)
     return _spread(grid.values, background, kernel, start, grid.active)
 
 
