@@ -101,11 +101,11 @@ class Finder:
         voters = jax.lax.top_k(chances * areas, min(_VOTERS, len(chances)))[1]
         chances, areas, votes = chances[voters], areas[voters], jnp.nan_to_num(points + offsets).reshape(-1, 3)[voters]
         gaps = sum((jnp.square(axis[:, None] - axis) for axis in votes.T), jnp.zeros(()))
-        near = gaps < _CLUSTER**2
+        near = (gaps < _CLUSTER**2).astype(jnp.float32)
 
         def take(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
             number, centres, weights, _ = state
-            peak = (near * weights).sum(axis=1).argmax()
+            peak = jnp.matmul(near, weights, precision="highest").argmax()
             members = near[peak] * weights
             enough = ((members * areas).sum() > _LEAST_AREA) & (members.sum() > _LEAST_CELLS)
             centre = jnp.where(enough, (members[:, None] * votes).sum(axis=0) / members.sum(), jnp.nan)

@@ -4,6 +4,7 @@ On a CPU only the runs of points that are not padding are multiplied, a few at a
 the cache. In training only each channel's winning point is differentiated.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -17,7 +18,7 @@ Layer = Callable[[Float[Array, "n p C"], Int[Array, "n"] | slice], Float[Array, 
 """Treats each point on its own. It takes runs of points, and the cloud that each run is from."""
 
 _RUN = 16
-_RUNS_AT_ONCE = 32
+_RUNS_AT_ONCE = 64, 8  # The second is for those left over.
 
 
 def through(layers: Sequence[Layer], x: Float[Array, "n p C"], clouds: Array | slice = slice(None)) -> Array:
@@ -42,18 +43,20 @@ def _max_over_runs(
     padded = jnp.pad(mask, ((0, 0), (0, runs * _RUN - points)))
     numbers = jnp.where(padded, jnp.arange(runs * _RUN), mask.argmax(axis=1, keepdims=True)).reshape(-1, _RUN)
     used = padded.reshape(-1, _RUN).any(axis=1)
-    order = jnp.nonzero(used, size=len(used) + _RUNS_AT_ONCE, fill_value=len(used))[0]
+    many, few = _RUNS_AT_ONCE
+    order = jnp.nonzero(used, size=len(used) + many, fill_value=len(used))[0]
 
-    def pool(step: Array, best: Array) -> Array:
-        chosen = jax.lax.dynamic_slice_in_dim(order, step * _RUNS_AT_ONCE, _RUNS_AT_ONCE)
+    def pool(count: int, step: Array, best: Array) -> Array:
+        chosen = jax.lax.dynamic_slice_in_dim(order, step * count, count)
         cloud, number = chosen // runs, jnp.take(numbers, chosen, axis=0, mode="clip")
         rows = jnp.take(x.reshape(-1, channels), cloud[:, None] * points + number, axis=0, mode="clip")
         rows = through(layers, rows, cloud).reshape(number.size, -1)
-        products = product(rows, kernel).reshape(_RUNS_AT_ONCE, _RUN, -1)
+        products = product(rows, kernel).reshape(count, _RUN, -1)
         return best.at[cloud].max(mark(products, number[..., None]).max(axis=1), mode="drop")
 
-    steps = -(-used.sum() // _RUNS_AT_ONCE)
-    return jax.lax.fori_loop(0, steps, pool, jnp.full((clouds, kernel.shape[1]), -jnp.inf))
+    steps, best = used.sum() // many, jnp.full((clouds, kernel.shape[1]), -jnp.inf)
+    best = jax.lax.fori_loop(0, steps, functools.partial(pool, many), best)
+    return jax.lax.fori_loop(steps * (many // few), -(-used.sum() // few), functools.partial(pool, few), best)
 
 
 def max_through(
