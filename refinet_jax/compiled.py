@@ -19,8 +19,10 @@ import jax
 _YNNPACK = "xla_cpu_experimental_ynn_fusion_type"
 _FOR_SMALL_LAYERS = {_YNNPACK: "", "xla_cpu_multi_thread_eigen": False}
 _FOR_LARGE_LAYERS = {_YNNPACK: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"}
-# The default order of operations takes half as much memory again, and is no quicker.
-FOR_TRAINING = _FOR_LARGE_LAYERS | {"xla_cpu_enable_concurrency_optimized_scheduler": False}
+FOR_TRAINING = _FOR_LARGE_LAYERS | {
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,  # It takes half as much memory again, and is no quicker.
+    "xla_cpu_copy_insertion_use_region_analysis": True,  # Fewer arrays are copied before they are updated in place.
+}
 
 _traces: Path | None = None
 

@@ -26,7 +26,7 @@ CACHE_BYTES = 1 << 30
 
 _RECORDS_PER_PIPELINE = 1 << 16
 _PREFETCHED_BATCHES = 2
-_BUCKET_READS = 64  # Each record is one request to a bucket, so many must be under way at once.
+_DISK_READS, _BUCKET_READS = 4, 64  # Each record is one request, so several must be under way at once.
 
 
 def splits(data_dir: epath.PathLike) -> dict[str, int]:
@@ -62,7 +62,7 @@ class Shards:
         self._arrays = {name: spec for name, spec in metadata.arrays.items() if name not in without}
 
         folder = shard_format.set_folder(data_dir)
-        self._reads_at_once = _BUCKET_READS if in_bucket(folder) else None
+        self._reads_at_once = _BUCKET_READS if in_bucket(folder) else _DISK_READS
         self._paths = _shard_paths(folder, split)
         offsets = [_record_offsets(path) for path in self._paths]
         self._offsets = np.concatenate(offsets)
@@ -126,7 +126,7 @@ class Shards:
             tf.data.Dataset.from_tensor_slices((self._shard_of[indices], self._offsets[indices]))
             .interleave(
                 tf.autograph.experimental.do_not_convert(record),
-                cycle_length=self._reads_at_once or 1,
+                cycle_length=self._reads_at_once,
                 num_parallel_calls=self._reads_at_once,
             )
             .batch(size)
