@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from data_prep.workers import cores, in_order
-from refinet_jax.errors import InputError
+from data_prep.workers import in_order
+from refinet_jax.cpu import cores
+from refinet_jax.errors import InputError, import_extra
 from refinet_jax.records import Layout, Record
 from refinet_jax.training import shard_format
 from refinet_jax.training.shard_format import IDS, IMAGES, SPLITS, Metadata
@@ -99,7 +100,7 @@ class _Encoder:
     def __call__(self, task: tuple[str, range]) -> list[Example]:
         split, indices = task
         # Level 1 decodes several times faster than zlib or PNG, and training shares its cores with the reader.
-        compress = shard_format.import_extra("zstandard").ZstdCompressor(level=1).compress
+        compress = import_extra("zstandard").ZstdCompressor(level=1).compress
         return [self._encode(self.splits[split].record(i), f"{split} record {i}", compress) for i in indices]
 
     def _encode(self, record: Record, what: str, compress: Callable[[bytes], bytes]) -> Example:
@@ -129,7 +130,7 @@ def _features(tfds: Any, metadata: Metadata) -> Any:
 
 def _write(data_dir: Path, metadata: Metadata, examples: Iterator[Example]) -> None:
     tf = shard_format.import_tensorflow()
-    tfds = shard_format.import_extra("tensorflow_datasets")
+    tfds = import_extra("tensorflow_datasets")
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # or TFDS would look for this set in its public bucket
     tfds.disable_progress_bar()
     progress = tqdm(total=sum(metadata.counts.values()), unit="record", disable=None, leave=False)

@@ -21,12 +21,12 @@ from absl import flags
 from jaxtyping import Bool, Float, Int
 
 from data_prep import builder, checked, job
-from refinet_jax.errors import InputError
+from refinet_jax.errors import InputError, import_extra
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import ITOP15
 from refinet_jax.io.depth import to_millimetres
 from refinet_jax.records import Layout, Record
-from refinet_jax.training.shard_format import import_extra, read_metadata
+from refinet_jax.training.shard_format import read_metadata
 
 CAMERA = Camera(fx=1 / 0.0035, fy=1 / 0.0035, cx=160, cy=120, width=320, height=240)
 VIEWS = ("side", "top")

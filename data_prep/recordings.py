@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from data_prep import checked, label_check, surface, workers
 from data_prep.builder import Split
+from refinet_jax.cpu import cores
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import VOTING16
@@ -135,7 +136,7 @@ def build(
     layout = Layout(VOTING16, camera.height, camera.width)
     # Shuffled, so that the first few stand for the whole source.
     order = [entries[index] for index in np.random.default_rng(0).permutation(len(entries))]
-    processes = min(workers.cores(), len(entries) // _CLIPS_PER_WORKER)
+    processes = min(cores(), len(entries) // _CLIPS_PER_WORKER)
     findings: dict[str, _Finding] = {}
     with contextlib.closing(workers.in_order(functools.partial(_survey, check), order, processes)) as results:
         for entry in tqdm(order, unit="clip", disable=None, leave=False):

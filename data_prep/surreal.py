@@ -16,11 +16,11 @@ from absl import flags
 from jaxtyping import Float, UInt8
 
 from data_prep import builder, job, recordings, surface
-from refinet_jax.errors import InputError
+from refinet_jax.errors import InputError, import_extra
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import VOTING16
 from refinet_jax.io.depth import to_millimetres
-from refinet_jax.training.shard_format import import_extra, read_metadata
+from refinet_jax.training.shard_format import read_metadata
 
 CAMERA = Camera(fx=600, fy=600, cx=160, cy=120, width=320, height=240)
 STRIDE = 15

@@ -4,7 +4,6 @@ import collections
 import concurrent.futures
 import itertools
 import multiprocessing
-import os
 import signal
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
@@ -13,10 +12,6 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _function: Callable[[Any], Any]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _start(function: Callable[[Any], Any]) -> None:

@@ -10,18 +10,17 @@ import math
 from typing import NamedTuple
 
 import jax
-import numpy as np
 from absl import flags
 
 from data_prep import entry
 from experiments import configs
 from experiments.tables.report import Cell, Table
-from refinet_jax.geometry.skeletons import BODY26, ITOP15, VOTING16, Skeleton
+from experiments.untrained import blank_batch, usual_joints
+from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.training.config import Stage
 from refinet_jax.training.step import Trainer
 
 _CHIPS = (8, 64, 256)
-_SIZE = 240, 320
 
 
 class Cost(NamedTuple):
@@ -38,18 +37,6 @@ class Chip:
     flops: float
     bytes_a_second: float
     hop_seconds: float
-
-
-def blank_batch(skeleton: Skeleton, frames: int) -> dict[str, np.ndarray]:
-    """Only its shapes mean anything."""
-    record: dict[str, np.ndarray] = {
-        "depth": np.empty(_SIZE, np.uint16),
-        "color": np.empty((*_SIZE, 3), np.uint8),
-        "intrinsics": np.empty(4, np.float32),
-        "joints": np.empty((len(skeleton), 3), np.float32),
-        "visible": np.empty(len(skeleton), bool),
-    }
-    return {name: np.broadcast_to(x, (frames, *x.shape)) for name, x in record.items()}
 
 
 def traced_step(stage: Stage, skeleton: Skeleton, frames: int, devices: list) -> tuple[jax.stages.Wrapped, tuple]:
@@ -83,9 +70,9 @@ def _main() -> None:
     chip = Chip(1e12 * given.tflops, 1e9 * given.link_gb, 1e-6 * given.hop_us)
     rows: list[list[Cell]] = []
     for name in given.configs:
-        skeleton = ITOP15 if "refinet" in name else BODY26 if name in ("default", "finetune") else VOTING16
-        for module, stage in configs.named(name).stages.items():
-            work = cost(stage, skeleton)
+        config = configs.named(name)
+        for module, stage in config.stages.items():
+            work = cost(stage, usual_joints(config))
             figures = work.flops_a_frame / 1e9, work.gradient_bytes / 1e6, work.exchanges, stage.schedule.batch_size
             rows.append([f"{name}: {module}", *figures, *(least_batch(work, chip, chips) for chips in _CHIPS)])
     columns = ["Module", "GFLOP a frame", "Gradients, MB", "All-reduces", "Its batch"]

@@ -14,15 +14,7 @@ from typing import Any
 import flax
 import jax
 
-# On a CPU, XLA gives some kinds of operation to YNNPACK and the rest to Eigen. Eigen is the quicker at convolutions
-# and at small layers.
-_YNNPACK = "xla_cpu_experimental_ynn_fusion_type"
-_FOR_SMALL_LAYERS = {_YNNPACK: "", "xla_cpu_multi_thread_eigen": False}
-_FOR_LARGE_LAYERS = {_YNNPACK: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"}
-FOR_TRAINING = _FOR_LARGE_LAYERS | {
-    "xla_cpu_enable_concurrency_optimized_scheduler": False,  # It takes half as much memory again, and is no quicker.
-    "xla_cpu_copy_insertion_use_region_analysis": True,  # Fewer arrays are copied before they are updated in place.
-}
+from refinet_jax.cpu import FOR_LARGE_LAYERS, FOR_SMALL_LAYERS, with_cpu_options
 
 _traces: Path | None = None
 
@@ -58,7 +50,8 @@ def _processor() -> str:
 
 
 def _code() -> str:
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    # An editor's lock file may be a link to nothing.
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")) if path.is_file()]
     return _digest([_digest(b"".join(sources)), jax.__version__, flax.__version__])
 
 
@@ -93,18 +86,11 @@ def _compiled(step: Callable, settings: tuple, tree: Any, shapes: tuple, small: 
     def flat(*leaves: jax.Array) -> list[jax.Array]:
         return jax.tree.leaves(step(*settings, *jax.tree.unflatten(tree, leaves)))
 
-    options = _FOR_SMALL_LAYERS if small else _FOR_LARGE_LAYERS
+    options = FOR_SMALL_LAYERS if small else FOR_LARGE_LAYERS
     if _traces is None or _code() != _IMPORTED_CODE:  # The package may be edited or upgraded while it runs.
         return with_cpu_options(jax.jit(flat).lower(*shapes), options)
     key = _IMPORTED_CODE, jax.default_backend(), jax.config.values, step.__qualname__, settings, tree, shapes
     return _from_disk(flat, shapes, options, _traces / f"step{_digest(key)[:32]}.traced")
-
-
-def with_cpu_options(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:
-    if jax.default_backend() == "cpu":
-        with contextlib.suppress(jax.errors.JaxRuntimeError):  # They only tune, and a later XLA may not know them.
-            return lowered.compile(options)
-    return lowered.compile()
 
 
 def compiled(step: Callable, settings: tuple, arguments: tuple, small: bool = False) -> jax.stages.Compiled:

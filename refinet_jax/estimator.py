@@ -15,6 +15,7 @@ from refinet_jax.errors import InputError
 from refinet_jax.geometry import skeletons
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import Skeleton
+from refinet_jax.io.depth import NO_RETURN
 from refinet_jax.io.keypoints import MAX_PEOPLE, to_pixels
 from refinet_jax.io.paths import in_bucket
 from refinet_jax.io.weights import read_weights
@@ -55,7 +56,7 @@ def _checked_depth(depth: ArrayLike, camera: Camera) -> Num[np.ndarray, "H W"]:
     camera.check_size(image.shape)
     if image.dtype.kind == "f":
         return image.astype(np.float32, copy=False)
-    return image if image.dtype == np.uint16 else image.clip(0, 65535).astype(np.uint16)
+    return image if image.dtype == np.uint16 else image.clip(0, NO_RETURN).astype(np.uint16)
 
 
 def _checked_color(color: ArrayLike) -> UInt8[np.ndarray, "H W 3"]:

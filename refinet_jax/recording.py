@@ -40,6 +40,11 @@ class Setup:
     turns: int = 0
     mirrored: bool = False
 
+    def __post_init__(self) -> None:
+        for name in ("aligned", "rectified", "mirrored"):
+            if isinstance(value := getattr(self, name), str):  # "no" would count as true
+                raise InputError(f"{name} is True or False, not {value!r}")
+
 
 @dataclasses.dataclass(frozen=True)
 class Recording:

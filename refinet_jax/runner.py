@@ -2,8 +2,6 @@
 
 import concurrent.futures
 import functools
-import os
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from refinet_jax.compiled import compiled
+from refinet_jax.cpu import cores
 from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.methods.base import Frame
 from refinet_jax.methods.pipeline import Model, Person, Pipeline
@@ -22,8 +21,7 @@ _SAME_PERSON = 0.25  # Poses whose middles are nearer than this, in metres, are 
 
 @functools.cache
 def _threads() -> concurrent.futures.ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return concurrent.futures.ThreadPoolExecutor(min(cores or 1, _MOST_THREADS), "refinet")
+    return concurrent.futures.ThreadPoolExecutor(min(cores(), _MOST_THREADS), "refinet")
 
 
 class Runner:
@@ -52,8 +50,10 @@ class Runner:
         def person(row: np.ndarray) -> list[np.ndarray]:
             return [np.asarray(field) for field in call(*arrays, row)]
 
-        # Python closes every pool when the main thread ends, though a camera's thread may go on.
-        people = (_threads().map if len(rows) > 1 and threading.main_thread().is_alive() else map)(person, rows)
+        try:
+            people = (_threads().map if len(rows) > 1 else map)(person, rows)
+        except RuntimeError:  # Python closes every pool when the main thread ends, though a camera's thread may go on.
+            people = map(person, rows)
         return Person._make(map(np.array, zip(*people, strict=True)))
 
     def from_keypoints(self, source: Skeleton, frame: Frame, pixels: Float[np.ndarray, "P K 2"]) -> Person:

@@ -18,6 +18,7 @@ from refinet_jax import body_size
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.camera import Camera
 from refinet_jax.geometry.skeletons import Skeleton
+from refinet_jax.io.depth import MILLIMETRE, NO_RETURN
 
 Depth = Num[np.ndarray, "H W"]
 
@@ -64,7 +65,7 @@ def surest(skeleton: Skeleton, xyz: Float[np.ndarray, "P J 3"], sigma: Float[np.
 class Misfit(InputError):
     """One frame speaks against the unit or the cameras that were given for all."""
 
-    def describe(self, unit: float = 0.001) -> str:
+    def describe(self, unit: float = MILLIMETRE) -> str:
         """The message, for depth that was read at `unit` metres a count."""
         return str(self)
 
@@ -79,7 +80,7 @@ class ScaleError(Misfit):
         self.factor = factor
         """How many times too large the scene comes out."""
 
-    def describe(self, unit: float = 0.001) -> str:
+    def describe(self, unit: float = MILLIMETRE) -> str:
         def by_unit(factor: float) -> str:
             return f"{unit / factor * 1000:g} mm (--depth_unit={unit / factor:g})"
 
@@ -144,13 +145,13 @@ def check_intrinsics(camera: Camera) -> None:
 def _readings(depth: Depth) -> Float[np.ndarray, "n"]:
     """Some of the depths in metres, those too near or far to be real included."""
     sample = depth[::4, ::4]
-    return sample[(sample > 0) & (sample < 65535)] * (1 if depth.dtype.kind == "f" else 0.001)
+    return sample[(sample > 0) & (sample < NO_RETURN)] * (1 if depth.dtype.kind == "f" else MILLIMETRE)
 
 
 def _divided(depth: Depth, factor: float) -> Depth:
     """Keeps the type, so that nothing compiles again."""
-    divided = np.where(depth < 65535, depth, 0) * np.float32(1 / factor)
-    return divided if depth.dtype.kind == "f" else np.minimum(divided + 0.5, 65535).astype(depth.dtype)
+    divided = np.where(depth < NO_RETURN, depth, 0) * np.float32(1 / factor)
+    return divided if depth.dtype.kind == "f" else np.minimum(divided + 0.5, NO_RETURN).astype(depth.dtype)
 
 
 def _suspects(readings: Float[np.ndarray, "n"], apparent: float) -> Iterator[tuple[float, bool]]:

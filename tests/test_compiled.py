@@ -1,5 +1,6 @@
 """What is compiled when, and what is kept between runs."""
 
+import concurrent.futures
 import contextlib
 import os
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 from PIL import Image
 
 import refinet_jax as rj
-from refinet_jax import compiled
+from refinet_jax import compiled, runner
 from refinet_jax.scale_check import Misfit
 from tests.scenes import model, room
 
@@ -52,6 +53,12 @@ def test_a_person_is_the_same_alone_and_in_a_crowd():
         np.testing.assert_array_equal(xyz, model()(scene.depth, scene.camera, scene.keypoints[row % 2]).xyz[0])
 
 
+def test_a_crowd_is_still_served_once_python_has_closed_the_threads(monkeypatch):
+    with concurrent.futures.ThreadPoolExecutor() as closed:
+        monkeypatch.setattr(runner, "_threads", lambda: closed)
+    assert len(model()(room().depth, room().camera, room().keypoints)) == 2
+
+
 def scaled(factor, x):
     return factor * x
 
@@ -85,11 +92,10 @@ def test_the_command_gives_the_librarys_poses_from_its_cache_and_with_none(tmp_p
     expected, stored = rj.load()(scene.depth, scene.camera, scene.keypoints).xyz, []
     for home in (cache, cache, tmp_path / "0.png"):
         command = [sys.executable, "-m", "refinet_jax", "predict", *flags]
-        done = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | {"XDG_CACHE_HOME": str(home)}, capture_output=True
-        )
+        settings = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
+        done = subprocess.run(command, cwd=tmp_path, env=settings | {"XDG_CACHE_HOME": str(home)}, capture_output=True)
         assert (done.returncode, done.stderr) == (0, b"")
         np.testing.assert_allclose(np.load(tmp_path / "poses.npz")["xyz"], expected, atol=1e-4)
-        stored.append({path: path.stat().st_mtime_ns for path in cache.rglob("*.traced")})
-    assert len(stored[0]) == 1
+        stored.append({path: path.stat().st_mtime_ns for path in cache.rglob("*step*")})
+    assert len(stored[0]) == 2, "the trace and the executable"
     assert stored[1] == stored[0]

@@ -26,11 +26,11 @@ flags.DEFINE_integer("width", 320, "Columns of a frame.")
 def main() -> None:
     if not FLAGS.data_dir:
         raise InputError("--data_dir is required; see --help")
-    motion, test_motion = (Path(path).expanduser() if path else None for path in (FLAGS.source, FLAGS.test_source))
+    motion, test_motion = (Path(path) if path else None for path in (FLAGS.source, FLAGS.test_source))
     people = SyntheticPeople(
         motion, FLAGS.frames, FLAGS.seed, FLAGS.color, height=FLAGS.height, width=FLAGS.width, skip_bad_motion=True
     )
-    data_dir = Path(FLAGS.data_dir).expanduser()
+    data_dir = Path(FLAGS.data_dir)
     job.report(data_dir, shards.build(data_dir, people, test_motion, FLAGS.check_labels))
 
 

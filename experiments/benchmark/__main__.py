@@ -18,12 +18,15 @@ from typing import Any
 from absl import flags
 
 from data_prep import entry
+from experiments import configs, untrained
 from experiments.benchmark import clips, prediction
-from refinet_jax.errors import InputError
+from refinet_jax.errors import InputError, import_extra
 from refinet_jax.estimator import load_model
+from refinet_jax.methods.pipeline import Model
 
 _SCENES = "320x240:1:3,640x480:1:3,512x424:4:4,848x480:2:1.8,1280x720:1:1.5,1280x720:8:6"
 _UNTRAINED = "untrained:"
+_MOST_FRAMES = 50_000  # With eight people, their keypoints nearly fill the largest file that the command reads.
 
 Row = dict[str, Any]
 
@@ -34,53 +37,56 @@ def _apart(function: Callable, *arguments: Any) -> Any:
         return process.submit(function, *arguments).result()
 
 
-def _clips(given: flags.FlagValues, model: str, rendered: dict[str, clips.Clip]) -> Iterator[clips.Clip]:
+def _clips(given: flags.FlagValues, model: Model, rendered: dict[str, clips.Clip]) -> Iterator[clips.Clip]:
     """A recording as it is given. Rendered scenes come with keypoints and, for a model that finds people, without."""
-    loaded = load_model(model)
     if given.depth:
         camera, keypoints = (Path(flag) if flag else None for flag in (given.camera, given.keypoints))
-        yield clips.recorded(Path(given.depth), camera, keypoints, loaded.skeleton)
+        yield _apart(clips.recorded, Path(given.depth), camera, keypoints, model.skeleton)
         return
     for scene in given.scenes:
         rendered[scene] = clip = rendered.get(scene) or _apart(clips.rendered, scene)
         yield clip
-        if "finder" in loaded.modules:
+        if "finder" in model.modules:
             yield dataclasses.replace(clip, people=None)
 
 
-def _weights(name: str, folder: Path) -> str:
+def _weights(name: str, path: Path) -> str:
     if not name.startswith(_UNTRAINED):
         return name
-    from experiments.benchmark import training  # It needs the training extra.
-
-    _apart(training.write_untrained, name.removeprefix(_UNTRAINED), folder / "untrained.safetensors")
-    return str(folder / "untrained.safetensors")
+    _apart(untrained.write, configs.named(name.removeprefix(_UNTRAINED)), path)
+    return str(path)
 
 
 def _predictions(given: flags.FlagValues, folder: Path) -> Iterator[Row]:
-    if not all(count.isdecimal() and 0 < int(count) <= 1_000_000 for count in given.frames):
-        raise InputError(f"--frames must be numbers from 1 to 1,000,000, got {','.join(given.frames)}")
+    if not all(count.isdecimal() and 0 < int(count) <= _MOST_FRAMES for count in given.frames):
+        raise InputError(f"--frames must be numbers from 1 to {_MOST_FRAMES:,}, got {','.join(given.frames)}")
     if given.detector and given.interface == "command":
         raise InputError("--detector is timed only through the library")
+    if not given.depth and (given.camera or given.keypoints):
+        raise InputError("--camera and --keypoints need --depth")
     rendered: dict[str, clips.Clip] = {}
+    detector = given.detector and _weights(given.detector, folder / "detector.safetensors")
     for name in given.model:
-        model = _weights(name, folder)
+        path = _weights(name, folder / "model.safetensors")
+        model = _apart(load_model, path)
+        if model.uses_color and given.interface == "command":
+            raise InputError(prediction.NO_COLOR)
         for clip in _clips(given, model, rendered):
             case = {"model": name, "clip": clip.name, "keypoints": clip.people is not None}
             if given.interface == "library":
-                yield case | _apart(prediction.library, model, given.detector, clip)
+                yield case | _apart(prediction.library, path, detector, clip)
                 continue
             for frames in map(int, given.frames):
-                yield case | {"frames": frames} | prediction.command(model, clip, frames, _apart)
+                yield case | {"frames": frames} | prediction.command(path, clip, frames, _apart)
 
 
 def _trainings(given: flags.FlagValues) -> Iterator[Row]:
-    from experiments.benchmark import training
-
+    training = import_extra("experiments.benchmark.training")
     if not given.data_dir:
         raise InputError("--interface=training needs --data_dir")
     for name in given.config:
-        yield from ({"config": name} | row for row in _apart(training.job, name, given.data_dir, given.steps))
+        for module in configs.named(name).stages:
+            yield {"config": name, "module": module} | _apart(training.job, name, module, given.data_dir, given.steps)
 
 
 def _main() -> None:
@@ -93,7 +99,7 @@ def _main() -> None:
 if __name__ == "__main__":
     flags.DEFINE_enum("interface", "library", ["library", "command", "training"], "What to time the models through.")
     flags.DEFINE_multi_string("model", "default", f"A shipped name, a weights file, a run, or {_UNTRAINED}CONFIG.")
-    flags.DEFINE_string("detector", None, "A 2D estimator to run before the model.")
+    flags.DEFINE_string("detector", None, f"A 2D estimator to run before the model, or {_UNTRAINED}CONFIG.")
     flags.DEFINE_string("depth", None, "A depth file, a folder of them or a bag. Default: the rendered --scenes.")
     flags.DEFINE_string("camera", None, "A camera file, or fx,fy,cx,cy. A bag has its own.")
     flags.DEFINE_string("keypoints", None, "2D detections. Without them, finding the people is timed too.")

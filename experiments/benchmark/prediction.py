@@ -19,11 +19,13 @@ from refinet_jax.methods.base import Frame
 from refinet_jax.methods.pipeline import Pipeline
 from refinet_jax.models.layers import true_float32
 from refinet_jax.recording import open_recording
+from refinet_jax.scale_check import Misfit
 
 Figures = dict[str, float]
 
 _CALLS, _MOST_SECONDS = 300, 10
 _STARTS = 5
+NO_COLOR = "a model that reads colour is timed only through the library, on rendered scenes"
 # A process inherits its parent's peak memory, so a small one starts it.
 _TIMER = """
 import resource, subprocess, sys, time
@@ -49,16 +51,23 @@ def _matmul_peak() -> float:
     return 2e-9 * side**3 / quickest
 
 
-def library(model: str, detector: str | None, clip: Clip) -> Figures:
+def _people(estimator: refinet_jax.Estimator, *arguments: Any) -> int:
+    """How many it finds. A frame that misfits has none, as in the command."""
+    try:
+        return len(estimator(*arguments))
+    except Misfit:
+        return 0
+
+
+def _calls(estimator: refinet_jax.Estimator, clip: Clip) -> Figures:
     """Whole calls, from NumPy in to NumPy out. The first includes compiling, and counts in no other figure."""
-    estimator = refinet_jax.load(model, detector=detector)
     colors = clip.colors if estimator.uses_color else None
     found: list[int] = []
 
     def call() -> None:
         frame = len(found) % len(clip.depths)
         people, color = (None if each is None else each[frame] for each in (clip.people, colors))
-        found.append(len(estimator(clip.depths[frame], clip.camera, people, clip.skeleton, color)))
+        found.append(_people(estimator, clip.depths[frame], clip.camera, people, clip.skeleton, color))
 
     source = None if clip.people is None else clip.skeleton
     first = _seconds(lambda: estimator.warm_up(clip.camera, source, clip.depths[0].dtype)) + _seconds(call)
@@ -71,11 +80,22 @@ def library(model: str, detector: str | None, clip: Clip) -> Figures:
         "mean": np.mean(times),
         "p99": np.percentile(times, 99),
     }
-    result = {f"{name}_ms": 1000 * float(value) for name, value in figures.items()} | {"people": float(np.mean(found))}
-    if source is not None:
-        frame = Frame(clip.depths[0], clip.camera.intrinsics, None if colors is None else colors[0])  # type: ignore[arg-type]
-        result |= _plain_cost(estimator, source, frame) | {"peak_gflops": _matmul_peak()}
-    return result
+    return {f"{name}_ms": 1000 * float(value) for name, value in figures.items()} | {"people": float(np.mean(found))}
+
+
+def library(model: str, detector: str | None, clip: Clip) -> Figures:
+    """The calls' times and, with keypoints, the share of a 2D estimator and what to hold the rest against."""
+    estimator = refinet_jax.load(model, detector=detector)
+    if estimator.uses_color and clip.colors is None:
+        raise InputError(NO_COLOR)
+    figures = _calls(estimator, clip)
+    if clip.people is None or clip.skeleton is None:
+        return figures
+    if detector:
+        figures["detector_ms"] = _calls(refinet_jax.load(detector, ["detector"]), clip)["median_ms"]
+    color = clip.colors[0] if estimator.uses_color and clip.colors is not None else None
+    frame = Frame(clip.depths[0], clip.camera.intrinsics, color)  # type: ignore[arg-type]
+    return figures | _plain_cost(estimator, clip.skeleton, frame) | {"peak_gflops": _matmul_peak()}
 
 
 def _plain_cost(estimator: refinet_jax.Estimator, source: refinet_jax.Skeleton, frame: Frame) -> Figures:
@@ -105,8 +125,9 @@ def command(model: str, clip: Clip, frames: int, apart: Callable[..., Figures]) 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
-        def predict(flags: list[str]) -> tuple[float, float]:
-            return _process(["-m", "refinet_jax", "predict", f"--model={model}", f"--output={name}/poses.csv", *flags])
+        def predict(flags: dict[str, Any]) -> tuple[float, float]:
+            flags = flags | {"model": model, "output": folder / "poses.csv"}
+            return _process(["-m", "refinet_jax", "predict", *(f"--{key}={value}" for key, value in flags.items())])
 
         one = clip.write(folder / "one", 1)
         predict(one)
@@ -118,12 +139,15 @@ def command(model: str, clip: Clip, frames: int, apart: Callable[..., Figures]) 
         flags = clip.write(folder / "all", frames)
         seconds, memory = predict(flags)
         figures = {"seconds": seconds, "frame_ms": 1000 * (seconds - start) / (frames - 1), "peak_mb": memory}
-        return figures | apart(_decode_and_call, model, [flag.partition("=")[2] for flag in flags])
+        return figures | apart(_decode_and_call, model, flags)
 
 
-def _decode_and_call(model: str, paths: list[str]) -> Figures:
+def _decode_and_call(model: str, flags: dict[str, Any]) -> Figures:
     """What the command does for each frame, but in a user's plain loop that writes nothing."""
-    estimator, recording = refinet_jax.load(model), open_recording(*map(Path, paths))
+    estimator, recording = refinet_jax.load(model), open_recording(**flags)
     estimator.warm_up(recording.camera, recording.keypoint_skeleton(estimator.skeleton))
-    seconds = _seconds(lambda: [estimator(x.depth, recording.camera, recording.people(x.number)) for x in recording])
+    frames = (
+        (frame.depth, recording.camera, recording.people(frame.number), recording.skeleton) for frame in recording
+    )
+    seconds = _seconds(lambda: [_people(estimator, *frame) for frame in frames])
     return {"library_and_decoding_ms": 1000 * seconds / len(recording.source)}

@@ -8,6 +8,7 @@ import numpy as np
 
 from refinet_jax.estimator import Estimator
 from refinet_jax.geometry.camera import Camera
+from refinet_jax.io.detections import with_scores
 from refinet_jax.methods.base import Frame
 from refinet_jax.methods.pipeline import Model, Pipeline
 from refinet_jax.training import shards
@@ -22,7 +23,7 @@ def measure(model: Model, data_dir: str) -> list[float | None]:
     for record in list(itertools.islice(data.batches(1, seed=0), _FRAMES)):
         camera = Camera(*record["intrinsics"][0].tolist(), layout.width, layout.height)  # type: ignore[call-arg]
         depth, pixels = record["depth"][0], camera.project(record["joints"]).astype(np.float32)
-        keypoints = np.append(pixels, np.ones_like(pixels[..., :1]), axis=-1)
+        keypoints = with_scores(pixels)
         began = time.perf_counter()
         estimator(depth, camera, keypoints, layout.skeleton)
         times.append(time.perf_counter() - began)

@@ -132,10 +132,10 @@ def _tests(given: flags.FlagValues) -> dict[str, Test]:
         if not re.fullmatch(r"[A-Za-z]\w*", name) or not data_dir or name in (*tests, "detector"):
             raise InputError(f"--test needs NAME=DIR, with a word as a name that no other has; got {text}")
         tests[name] = Test(data_dir)
-    first = next(iter(tests.values()), Test(given.data_dir))
+    tests = tests or {"test": Test(given.data_dir)}
     if given.detector:
-        return tests | {"detector": Test(first.data_dir, load_model(given.detector))}
-    return tests or {"test": first}
+        tests["detector"] = Test(next(iter(tests.values())).data_dir, load_model(given.detector))
+    return tests
 
 
 def _main() -> None:

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 from etils import epath
 
+from refinet_jax.errors import import_extra
 from refinet_jax.io.paths import write_whole
-from refinet_jax.training.shard_format import import_extra
 
 Cell = str | float | None
 

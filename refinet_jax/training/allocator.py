@@ -1,8 +1,9 @@
 """Settings of glibc's allocator for training on a CPU, where each step's scratch memory is one large block."""
 
 import ctypes
-import os
 import platform
+
+from refinet_jax.cpu import cores
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 _NEVER = -1
@@ -14,7 +15,7 @@ LARGE_STEP_BYTES = 2 * _GAP_BYTES
 
 def _applies() -> bool:
     # The threads of a large host would queue for a single arena.
-    return platform.libc_ver()[0] == "glibc" and len(os.sched_getaffinity(0)) <= _FEW_CORES
+    return platform.libc_ver()[0] == "glibc" and cores() <= _FEW_CORES
 
 
 def keep_freed_memory() -> None:

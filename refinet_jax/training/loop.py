@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from etils import epath
 
-from refinet_jax.compiled import FOR_TRAINING, with_cpu_options
+from refinet_jax.cpu import FOR_TRAINING, with_cpu_options
 from refinet_jax.errors import InputError
 from refinet_jax.estimator import Estimator
 from refinet_jax.geometry import skeletons
@@ -191,8 +191,9 @@ def _train_module(
         for step, batch in zip(range(done + 1, schedule.steps + 1), feed, strict=False):
             update = update or _compiled(trainer, state, batch)
             state, losses = update(state, batch)
-            # Waiting for the step before this one keeps one step in flight, and no more.
-            jax.block_until_ready(recent[-1:])
+            # Waiting for the step before this one keeps one step in flight, and no more. The clock starts when the
+            # first has ended.
+            jax.block_until_ready(recent[-1:] if step > done + 1 else losses)
             recent.append(losses)
             due = saver.due(step)
             if not due and step % _LOG_STEPS:

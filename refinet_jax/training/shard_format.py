@@ -1,7 +1,6 @@
 """How a data set lies on disk. The builders write this format and `Shards` reads it."""
 
 import dataclasses
-import importlib
 import json
 import os
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from refinet_jax.errors import InputError
+from refinet_jax.errors import InputError, import_extra
 from refinet_jax.geometry.skeletons import Skeleton
 from refinet_jax.records import MAX_OTHERS, Layout
 
@@ -93,14 +92,6 @@ def _layout(skeleton: dict[str, Any], height: int, width: int, keypoint_skeleton
         return Skeleton(stored["name"], tuple(stored["joints"]))
 
     return Layout(named(skeleton), height, width, named(keypoint_skeleton) if keypoint_skeleton else None)
-
-
-def import_extra(module: str) -> Any:
-    """Imports a module of the training extra, or says how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise InputError(f"data sets need {error.name}: run pip install '.[train]' in the checkout") from error
 
 
 def import_tensorflow() -> Any:

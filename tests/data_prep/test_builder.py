@@ -3,7 +3,7 @@ import pytest
 import zstandard
 
 from data_prep import builder
-from refinet_jax.errors import InputError
+from refinet_jax.errors import InputError, import_extra
 from refinet_jax.geometry.skeletons import ITOP15
 from refinet_jax.records import Layout
 from refinet_jax.training import shard_format
@@ -40,7 +40,7 @@ def test_worker_processes_keep_the_order(tmp_path):
 
 def test_tfds_reads_the_set(tmp_path):
     build(tmp_path, records(3))
-    tfds = shard_format.import_extra("tensorflow_datasets")
+    tfds = import_extra("tensorflow_datasets")
     dataset = tfds.builder_from_directory(shard_format.set_folder(tmp_path)).as_dataset(split="train")
     last = list(dataset.as_numpy_iterator())[-1]
     assert last["joints"].shape == (15, 3)

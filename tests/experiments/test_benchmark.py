@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -28,15 +29,21 @@ def test_the_timed_calls_find_the_scenes_people(clip, monkeypatch):
     monkeypatch.setattr(prediction, "_CALLS", 1)
     figures = prediction.library("default", None, clip)
     assert figures["people"] == 3
-    assert 0 < figures["median_ms"] <= figures["p99_ms"]
+    assert figures["plain_gflop"] == pytest.approx(0.22, rel=0.1)
 
 
-def test_the_command_is_timed_on_the_same_frames_as_the_library(clip, tmp_path):
-    depth, camera, keypoints = (type(tmp_path)(flag.partition("=")[2]) for flag in clip.write(tmp_path, 14))
-    again = clips.recorded(depth, camera, keypoints, BODY26)
-    assert again.camera == clip.camera
+def test_a_clip_is_read_back_as_it_was_written_for_the_command(clip, tmp_path):
+    flags = clip.write(tmp_path, 14)
+    again = clips.recorded(flags["depth"], flags["camera"], flags["keypoints"], BODY26)
+    assert (again.camera, flags["skeleton"]) == (clip.camera, "coco17")
     np.testing.assert_array_equal(again.depths, clip.depths + clip.depths[:2])
     np.testing.assert_allclose(again.people, clip.people + clip.people[:2], atol=0.01)
+
+
+def test_frames_with_nobodys_keypoints_are_not_timed(clip, tmp_path):
+    flags = dataclasses.replace(clip, people=[clip.people[0][:0], *clip.people[1:]]).write(tmp_path, 3)
+    again = clips.recorded(flags["depth"], flags["camera"], flags["keypoints"], BODY26)
+    np.testing.assert_array_equal(again.depths, clip.depths[1:3])
 
 
 @pytest.mark.parametrize("scene", ["640x480", "640x480:0:3", "640:1:3"])
