@@ -8,7 +8,7 @@ from PIL import Image
 
 from refinet_jax.errors import InputError
 from refinet_jax.geometry.skeletons import BODY26, COCO17, ITOP15, OPENPOSE15, Skeleton
-from refinet_jax.recording import open_recording
+from refinet_jax.recording import Setup, open_recording
 
 CLOCK = ("12-30-45-966", "12-30-46-000", "12-30-46-033")
 
@@ -70,3 +70,8 @@ def test_keypoints_that_name_such_files_pair_with_them(opened):
 def test_keypoints_for_a_frame_number_of_twenty_digits_are_refused(opened):
     with pytest.raises(InputError, match="too large"):
         opened("k.csv", "nose_x,nose_y\n7,8", frames=["20270104123045123456"])
+
+
+def test_a_word_is_not_taken_for_a_switch():
+    with pytest.raises(InputError, match="aligned is True or False"):
+        Setup(aligned="no")

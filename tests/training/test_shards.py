@@ -127,5 +127,5 @@ def test_newer_and_damaged_metadata_are_refused(copy):
 
 def test_a_missing_extra_says_what_to_install(built, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow", None)
-    with pytest.raises(InputError, match=r"need tensorflow: .*\[train\]"):
+    with pytest.raises(InputError, match=r"needs tensorflow: .*\[train\]"):
         next(Shards(built, "train").in_order(1))
