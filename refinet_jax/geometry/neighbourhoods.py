@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, UInt32
 
 from refinet_jax.geometry.camera import Intrinsics, camera_from_pixel, pixel_from_camera
+from refinet_jax.geometry.counting import counts_up_to, true_places
 from refinet_jax.geometry.lifting import Depth, depth_at
 
 _BLOCK_BITS = 9
@@ -83,9 +84,9 @@ class _Window:
 
         def add(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             number, kept, count = state
-            keep = wanted(*self.read(index := self.block(number)))
-            slots = jnp.where(keep, count + jnp.cumsum(keep) - 1, most)
-            return number + 1, kept.at[slots].set(index, mode="drop"), count + keep.sum()
+            ranks = jnp.arange(most) - count
+            places, found = true_places(wanted(*self.read(self.block(number))), ranks)
+            return number + 1, jnp.where(ranks < 0, kept, number * _BLOCK + places), count + found
 
         _, kept, count = jax.lax.while_loop(
             lambda state: (state[0] < self.blocks) & (state[2] < most),
@@ -93,7 +94,7 @@ class _Window:
             (jnp.uint32(0), jnp.zeros(most, jnp.uint32), jnp.int32(0)),
         )
         mask = jnp.arange(most) < count
-        *pixels, z = (jnp.where(mask, each, 0) for each in self.read(kept))
+        *pixels, z = (jnp.where(mask, each, 0) for each in self.read(_shuffle(kept, self.bits, self.salt)))
         return jnp.stack(pixels, axis=-1), z, mask
 
 
@@ -102,7 +103,7 @@ def _grow(window: _Window, least_side: _Measure, cubes: Cubes) -> Float[Array, "
 
     def count(state: tuple[Array, Array]) -> tuple[Array, Array]:
         number, counts = state
-        return number + 1, counts + (least_side(*window.read(window.block(number))) <= sides[:, None]).sum(axis=1)
+        return number + 1, counts + counts_up_to(least_side(*window.read(window.block(number))), cubes.sides)
 
     _, counts = jax.lax.while_loop(
         lambda state: (state[0] < window.blocks) & (state[1][0] < cubes.fewest),
