@@ -17,10 +17,11 @@ def _ones(words: UInt32[Array, "*n"]) -> Int32[Array, "*n"]:
     return jnp.bitwise_count(words).astype(jnp.int32)
 
 
-def true_places(flags: Bool[Array, "block"], ranks: Int32[Array, "n"]) -> tuple[UInt32[Array, "n"], Int32[Array, ""]]:
-    """`flatnonzero(flags)[ranks]`, with any place for a rank that it lacks; and how many are true."""
+def true_places(flags: Bool[Array, "block"]) -> tuple[UInt32[Array, "block"], Int32[Array, ""]]:
+    """`flatnonzero(flags)` and then places that mean nothing; and how many flags are true."""
     words = (flags.reshape(-1, _WORD) * (1 << jnp.arange(_WORD, dtype=jnp.uint32))).sum(axis=1)
-    totals = jnp.cumsum(_ones(words))
+    totals, ranks = jnp.cumsum(_ones(words)), jnp.arange(len(flags))
+    # Each rank finds its word, and then its bit by halving.
     word, rank, place = words[0], ranks, jnp.uint32(0)
     for number, before in enumerate(totals[:-1], 1):
         later = words[number], ranks - before, jnp.uint32(number * _WORD)

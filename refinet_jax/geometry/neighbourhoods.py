@@ -84,17 +84,16 @@ class _Window:
 
         def add(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             number, kept, count = state
-            ranks = jnp.arange(most) - count
-            places, found = true_places(wanted(*self.read(self.block(number))), ranks)
-            return number + 1, jnp.where(ranks < 0, kept, number * _BLOCK + places), count + found
+            places, found = true_places(wanted(*self.read(self.block(number))))
+            return number + 1, jax.lax.dynamic_update_slice(kept, number * _BLOCK + places, (count,)), count + found
 
         _, kept, count = jax.lax.while_loop(
             lambda state: (state[0] < self.blocks) & (state[2] < most),
             add,
-            (jnp.uint32(0), jnp.zeros(most, jnp.uint32), jnp.int32(0)),
+            (jnp.uint32(0), jnp.zeros(most + _BLOCK, jnp.uint32), jnp.int32(0)),
         )
         mask = jnp.arange(most) < count
-        *pixels, z = (jnp.where(mask, each, 0) for each in self.read(_shuffle(kept, self.bits, self.salt)))
+        *pixels, z = (jnp.where(mask, each, 0) for each in self.read(_shuffle(kept[:most], self.bits, self.salt)))
         return jnp.stack(pixels, axis=-1), z, mask
 
 

@@ -8,9 +8,9 @@ from refinet_jax.geometry.counting import counts_up_to, true_places
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 1])
 def test_true_places_are_those_of_numpy(share):
     flags = np.random.default_rng(0).random(512) < share
-    places, count = jax.jit(true_places)(flags, np.arange(-3, 600))
+    places, count = jax.jit(true_places)(flags)
     assert count == flags.sum()
-    np.testing.assert_array_equal(places[3 : 3 + count], np.flatnonzero(flags))
+    np.testing.assert_array_equal(places[:count], np.flatnonzero(flags))
 
 
 @pytest.mark.parametrize("limits", [(0.5,), (-1, 0.25, 0.5, 2), (0.9, 0.1, 0.5, 2, 0.3, 0.25)])
