@@ -65,7 +65,6 @@ def _predictions(given: flags.FlagValues, folder: Path) -> Iterator[Row]:
     if not given.depth and (given.camera or given.keypoints):
         raise InputError("--camera and --keypoints need --depth")
     rendered: dict[str, clips.Clip] = {}
-    detector = given.detector and _weights(given.detector, folder / "detector.safetensors")
     for name in given.model:
         path = _weights(name, folder / "model.safetensors")
         model = _apart(load_model, path)
@@ -74,7 +73,7 @@ def _predictions(given: flags.FlagValues, folder: Path) -> Iterator[Row]:
         for clip in _clips(given, model, rendered):
             case = {"model": name, "clip": clip.name, "keypoints": clip.people is not None}
             if given.interface == "library":
-                yield case | _apart(prediction.library, path, detector, clip)
+                yield case | _apart(prediction.library, path, given.detector, clip)
                 continue
             for frames in map(int, given.frames):
                 yield case | {"frames": frames} | prediction.command(path, clip, frames, _apart)
@@ -99,7 +98,7 @@ def _main() -> None:
 if __name__ == "__main__":
     flags.DEFINE_enum("interface", "library", ["library", "command", "training"], "What to time the models through.")
     flags.DEFINE_multi_string("model", "default", f"A shipped name, a weights file, a run, or {_UNTRAINED}CONFIG.")
-    flags.DEFINE_string("detector", None, f"A 2D estimator to run before the model, or {_UNTRAINED}CONFIG.")
+    flags.DEFINE_string("detector", None, "A trained 2D estimator to run before the model.")
     flags.DEFINE_string("depth", None, "A depth file, a folder of them or a bag. Default: the rendered --scenes.")
     flags.DEFINE_string("camera", None, "A camera file, or fx,fy,cx,cy. A bag has its own.")
     flags.DEFINE_string("keypoints", None, "2D detections. Without them, finding the people is timed too.")

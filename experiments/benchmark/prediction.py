@@ -84,15 +84,13 @@ def _calls(estimator: refinet_jax.Estimator, clip: Clip) -> Figures:
 
 
 def library(model: str, detector: str | None, clip: Clip) -> Figures:
-    """The calls' times and, with keypoints, the share of a 2D estimator and what to hold the rest against."""
+    """The calls' times and, with keypoints, what to hold them against."""
     estimator = refinet_jax.load(model, detector=detector)
     if estimator.uses_color and clip.colors is None:
         raise InputError(NO_COLOR)
     figures = _calls(estimator, clip)
     if clip.people is None or clip.skeleton is None:
         return figures
-    if detector:
-        figures["detector_ms"] = _calls(refinet_jax.load(detector, ["detector"]), clip)["median_ms"]
     color = clip.colors[0] if estimator.uses_color and clip.colors is not None else None
     frame = Frame(clip.depths[0], clip.camera.intrinsics, color)  # type: ignore[arg-type]
     return figures | _plain_cost(estimator, clip.skeleton, frame) | {"peak_gflops": _matmul_peak()}
